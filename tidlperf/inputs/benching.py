@@ -25,7 +25,7 @@ from tidlperf.inputs.request import Request
 from tidlperf.model.package import unpacked, without_suffix
 from tidlperf.remote.ssh import bench_over_ssh
 
-_STOPPED = (128 + signal.SIGINT, 128 + signal.SIGTERM)  # the exit statuses after those signals
+_INTERRUPTED_STATUSES = (128 + signal.SIGINT, 128 + signal.SIGTERM)  # the exit statuses after those signals
 _USAGE_STATUS = 2
 Load = Callable[[Request], Loaded]
 
@@ -38,7 +38,7 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
     login: bool = False
     python: str | None = None
     calls: int | None = None
-    inputs: Sequence[tuple[str, str]] = ()  # each input's name, or none, and its .npy file
+    inputs: Sequence[tuple[str, str]] = ()  # each input's name, which may be empty, and its .npy file
     model_file: Path | None = None
     trace: str | None = None  # as typed, since a slash at its end makes it a folder
     baseline: str | None = None  # one of the models, or an earlier run's file
@@ -50,20 +50,24 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
 
     @property
     def kind(self) -> Literal["report", "diff", "comparison"]:
-        """The kind of result that these models and this baseline give."""
-        runs = len(self.models)
+        """The kind of result: a report for one run, a diff for two, and a comparison for more."""
+        run_count = len(self.models)
         if self.earlier_run:
-            runs += 1
-        if runs <= 1:
+            run_count += 1
+        if run_count <= 1:
             return "report"
-        names_a_model = self.baseline and not self.earlier_run
-        if runs == 2 and not names_a_model:
+        # A diff is always against its first run. Only a comparison can take any of the models as its baseline.
+        baseline_is_a_model = self.baseline and not self.earlier_run
+        if run_count == 2 and not baseline_is_a_model:
             return "diff"
         return "comparison"
 
     @property
     def baseline_label(self) -> str | None:
-        """The label of the model that the baseline names, by its name or its path. None for no baseline, or a file."""
+        """The label of the model that --baseline names, by name or by path. None with no baseline, or if it is a file.
+
+        A lone model cannot be its own baseline, so naming it is an error.
+        """
         if not self.baseline or self.earlier_run:
             return None
         names = _model_names(self.models)
@@ -82,12 +86,12 @@ class _BenchPlan(Struct, frozen=True):
 
 
 def run_bench(bench: BenchRequest, request: Request, load: Load) -> list[Loaded]:
-    """Benches each model and loads its recording, as `request` says. A baseline that is a file is the first run.
+    """Benches each model, and loads its recording with the options in `request`. A baseline file becomes the first run.
 
     All models are checked before the first is run, and a failure ends the rest.
     """
     request.sections.check()
-    calls_needed = goal_of(request.options).frames_needed
+    calls_needed = goal_of(request.options).frames_needed  # enough to judge the budget's percentile
     if not bench.models:
         raise usage("bench needs a compiled model: the folder that has its file and its artifacts.")
     is_only_model = len(bench.models) == 1
@@ -99,20 +103,24 @@ def run_bench(bench: BenchRequest, request: Request, load: Load) -> list[Loaded]
     if bench.earlier_run:
         runs.append(load(replace(request, traces=[bench.earlier_run], label=None)))
     with contextlib.ExitStack() as stack:
-        places = [stack.enter_context(unpacked(path)) for path in bench.models]
+        # A model in an archive is unpacked to a temporary folder. Any other is used where it is.
+        locations = [stack.enter_context(unpacked(path)) for path in bench.models]
         stack.enter_context(_translating_board_errors())
         names = _model_names(bench.models)
-        plans = [_plan(bench, place.path, name, calls_needed) for place, name in zip(places, names, strict=True)]
-        for plan, place in zip(plans, places, strict=True):
+        plans = [
+            _plan(bench, location.path, name, calls_needed) for location, name in zip(locations, names, strict=True)
+        ]
+        for plan, location in zip(plans, locations, strict=True):
             output = recording_path(bench.trace, plan.name.replace("/", "-"), is_only_model=is_only_model)
             if bench.earlier_run:
                 refuse_overwriting(output, [bench.earlier_run])
             log, status = record_bench(plan.name, output, plan.run)
-            if status in _STOPPED:
+            if status in _INTERRUPTED_STATUSES:
                 raise KeyboardInterrupt
             models = list(request.models)
             if plan.model and not models:
-                models = [Path(place.shown(str(plan.model.artifacts)))]
+                # Without --model, use the artifacts that ran. `shown` maps a temporary folder back to its archive.
+                models = [Path(location.shown(str(plan.model.artifacts)))]
             label = request.label if is_only_model else plan.name
             runs.append(load(replace(request, traces=[log.path], models=models, label=label)))
     return runs
@@ -124,7 +132,7 @@ def _translating_board_errors() -> Iterator[None]:
     try:
         yield
     except CannotRun as error:
-        if error.status in _STOPPED:
+        if error.status in _INTERRUPTED_STATUSES:
             raise KeyboardInterrupt from None
         if error.status == _USAGE_STATUS:
             raise UsageError("usage", str(error)) from None
@@ -132,22 +140,23 @@ def _translating_board_errors() -> Iterator[None]:
 
 
 def _model_names(paths: Sequence[Path]) -> list[str]:
-    """A distinct name for each model. Models of one name get the folder above too: `old/yolox` and `new/yolox`."""
+    """A distinct name for each model. Models that share a name get their parent folder: `old/yolox` and `new/yolox`."""
     names = [without_suffix(path_text(name_of(path))) for path in paths]
     with_folders = []
     for path, name in zip(paths, names, strict=True):
         parts = Path(os.path.abspath(path)).parts  # noqa: PTH100 - a link keeps its name
-        folders_above = [folder for folder, part in pairwise(parts[1:]) if part == name]  # parts[0] is the root
+        # The path may go on below the model's name, as in old/yolox/artifacts. parts[0] is the root.
+        folders_above = [folder for folder, part in pairwise(parts[1:]) if part == name]
         if names.count(name) > 1 and folders_above:
             with_folders.append(f"{path_text(folders_above[-1])}/{name}")
         else:
             with_folders.append(name)
-    folders_help = len(set(with_folders)) > len(set(names))
-    return distinct_names(with_folders if folders_help else names)
+    folders_tell_them_apart = len(set(with_folders)) > len(set(names))
+    return distinct_names(with_folders if folders_tell_them_apart else names)
 
 
 def _plan(bench: BenchRequest, path: Path, name: str, calls_needed: int) -> _BenchPlan:
-    """How to bench the model at `path`, here or over ssh. It raises for what can be seen to be wrong beforehand."""
+    """How to bench the model at `path`, here or over ssh. Bad options and missing files raise now, before any run."""
     job = BenchJob(
         model=str(path),
         model_file=str(bench.model_file) if bench.model_file else None,
@@ -166,7 +175,10 @@ def _plan(bench: BenchRequest, path: Path, name: str, calls_needed: int) -> _Ben
 
 
 def _plan_over_ssh(bench: BenchRequest, host: str, path: Path, name: str, job: BenchJob) -> _BenchPlan:
-    """One model's bench on `host`, with the files to copy there. What is not here is taken to be on the board."""
+    """How to bench one model on `host`: the local files to copy there, and the job rewritten to use those copies.
+
+    A path that does not exist on this machine is assumed to be a path on the board.
+    """
     files: dict[str, Path] = {}  # the local files to copy, by their paths on the board
     model = None
     if os.path.lexists(path):
@@ -174,13 +186,13 @@ def _plan_over_ssh(bench: BenchRequest, host: str, path: Path, name: str, job: B
         folder = f"sent-models/{name_of(path)}"
         files = {f"{folder}/{relative}": file for relative, file in model.files_to_load().items()}
         job = job._replace(model=folder, model_file=f"{folder}/model/{model.file.name}")
-    elif bench.model_file and bench.model_file.exists():
+    elif bench.model_file and bench.model_file.exists():  # the artifacts are on the board, but the model file is local
         files[f"sent-models/{bench.model_file.name}"] = bench.model_file
         job = job._replace(model_file=f"sent-models/{bench.model_file.name}")
     inputs = []
     for number, (input_name, file) in enumerate(bench.inputs):
         path_on_board = file
-        if model or os.path.lexists(file):
+        if model or os.path.lexists(file):  # a local model's inputs must be local too
             path_on_board = f"sent-inputs/{number}.npy"
             files[path_on_board] = _require_readable(Path(file))
         inputs.append((input_name, path_on_board))

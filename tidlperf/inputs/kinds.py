@@ -1,4 +1,7 @@
-"""Tells what each of a user's paths is by what is in it, so that none needs an option."""
+"""Tells the kind of each path from its content, so that users need no option to say what a file is.
+
+*Artifacts* are the files that TI's compiler writes for a model, and a *package* is an archive of them.
+"""
 
 import os
 import re
@@ -18,7 +21,7 @@ from tidlperf.model.discover import holds_artifacts, is_artifact
 from tidlperf.model.package import package_of
 
 PathKind = Literal["trace", "model", "onnx", "config", "arm-profile"]
-_COPYING_SECONDS = 2  # files that were copied together differ by this much
+_COPYING_SECONDS = 2  # the modification times of files that were copied together may differ by this much
 _START_BYTES = 4096
 _SNIFFED_BYTES = 4 << 20
 # An ONNX file starts with its version, and goes on with another of the model's fields.
@@ -42,7 +45,7 @@ def with_paths_sorted(request: Request) -> Request:
     """
     traces, arguments = _traces_and_other_paths(request.traces)
     model_arguments = arguments["model"]
-    if not traces:  # an application's folder may hold its model and its logs
+    if not traces:  # look for logs in the model's folder, since an application may keep both in one place
         for folder in filter(Path.is_dir, model_arguments):
             logs = traces_in(folder)
             _refuse_logs_of_earlier_build(logs, folder)
@@ -50,17 +53,18 @@ def with_paths_sorted(request: Request) -> Request:
     model_options = [path for path in request.models if kind_of(path) != "onnx"]  # --model also takes an ONNX file
     onnx_files = [*arguments["onnx"], *(path for path in request.models if path not in model_options)]
     if not (traces or model_options or model_arguments or onnx_files):
-        return request  # read as logs, these files will each say what they are
+        return request  # there are only configs or profiles; the log reader will tell the user what each one is
     is_one_folder_with_logs = len(request.traces) == 1 and model_arguments and traces
     if model_arguments and request.shared and not is_one_folder_with_logs:
-        # The run has a model of its own, and --model serves the other runs.
+        # This run of a diff or a comparison has its own model, so --model is meant for the other runs.
+        # Changing `model_option` keeps this run from counting as one that used --model.
         request = replace(request, model_option="traces")
         model_options = []
     elif model_options and is_one_folder_with_logs:
         model_arguments = []  # the user chose another model for the folder's logs
     models = [*model_options, *model_arguments]
     onnx = _only_one(request.onnx, onnx_files, "ONNX file")
-    if onnx and traces and not models:
+    if onnx and traces and not models:  # a trace's layers are described by the artifacts, so look for those nearby
         artifacts = artifacts_near(onnx)
         models = [artifacts] if artifacts else []
     return replace(
@@ -88,9 +92,12 @@ def _traces_and_other_paths(sources: Sequence[Source]) -> tuple[list[Source], di
 
 
 def _refuse_logs_of_earlier_build(logs: list[Path], folder: Path) -> None:
-    """Refuses a log that is older than the folder's artifacts. Its layers may well fit the new build all the same."""
-    networks = [file for place in (folder, folder / "artifacts") for file in place.glob("*_net.bin") if file.is_file()]
-    compiled_at = max((file.stat().st_mtime for file in networks), default=0)
+    """Refuses a log that is older than the folder's compiled networks, since it may come from an earlier build.
+
+    The later check of layer ids would not always catch that, because two builds can have the same ids.
+    """
+    net_files = [file for place in (folder, folder / "artifacts") for file in place.glob("*_net.bin") if file.is_file()]
+    compiled_at = max((file.stat().st_mtime for file in net_files), default=0)
     for log in logs:
         if log.stat().st_mtime < compiled_at - _COPYING_SECONDS:
             raise refusal(
@@ -116,10 +123,14 @@ def _only_one(by_option: Path | None, others: list[Path], what: str) -> Path | N
 
 
 def kind_of(path: Path) -> PathKind:
-    """What a path holds, by its content. The unknown is taken for a trace, whose reader will say what is wrong."""
+    """What a path holds, judged by its content. A TFLite file counts as `onnx`.
+
+    Anything that is not recognized counts as a trace, so that the trace reader will say what is wrong with it.
+    """
     if os.path.isdir(path):  # noqa: PTH112 - it never raises
         return "model" if _is_model_folder(path) else "trace"
     if package := package_of(path):
+        # The path is an archive, or leads into one, as in yolox.tar.gz/model/yolox.onnx.
         is_onnx_in_package = package != path and path.suffix.lower() == ".onnx"
         return "onnx" if is_onnx_in_package else "model"
     start = _start_of(path, _START_BYTES)
@@ -139,7 +150,8 @@ def _kind_of_text(text: str) -> PathKind:
     """Whether a file is an Arm profile, a config or a trace. `text` is from its first `_SNIFFED_BYTES`."""
     if _ARM_PROFILE_TEXT.match(text):
         return "arm-profile"
-    # Settings count only in a short file, since a long log may have its first table further on.
+    # Logs can contain settings too, and a long log's first table may lie beyond `text`. So only a short file is
+    # taken for a config because of its settings.
     is_short = len(text) < _SNIFFED_BYTES // 4
     has_settings = shows_compiling(text) or (is_short and _CONFIG_TEXT.search(text))
     if has_settings and not _TRACE_TEXT.search(text):  # a compile log may hold tables, from emulation
@@ -171,7 +183,7 @@ def _is_model_folder(folder: Path) -> bool:
 
 
 def traces_in(folder: Path) -> list[Path]:
-    """The traces in a model's folder, which also holds text that is no log: class lists, and the compiler's own."""
+    """The traces in a model's folder. Its other text files, such as class lists and compile logs, are left out."""
     try:
         files = sorted(file for file in folder.iterdir() if is_log_name(file) and not is_artifact(file))
     except (OSError, ValueError):
@@ -179,10 +191,10 @@ def traces_in(folder: Path) -> list[Path]:
     traces = []
     for file in files:
         text = decode_text(_start_of(file, _SNIFFED_BYTES))
-        is_packed_log = file.suffix == ".gz" and not package_of(file)
+        is_gzipped_log = file.suffix == ".gz" and not package_of(file)
         # The compiler's estimates have a column of layer cycles too, beside one called lyrNum.
         has_measurements = _TRACE_TEXT.search(text) and not shows_compiling(text) and "lyrNum" not in text
-        if is_packed_log or has_measurements:
+        if is_gzipped_log or has_measurements:
             traces.append(file)
     return traces
 
@@ -190,7 +202,8 @@ def traces_in(folder: Path) -> list[Path]:
 def sides_of_a_diff(paths: Sequence[Path], shared: Request, model_after: Sequence[Path] | None) -> list[Request]:
     """The requests for before and after, or one request for a lone ticket, which may hold both runs.
 
-    `shared` has the options of both sides. Of two models among the paths, the first is before's.
+    `shared` has the options of both sides. If the paths include two models, the first belongs to the before side.
+    A single model serves both sides, unless `model_after` is given.
     """
     before = shared
     after = shared.with_model_after(model_after)
@@ -198,14 +211,14 @@ def sides_of_a_diff(paths: Sequence[Path], shared: Request, model_after: Sequenc
         raise usage("Only one side can be standard input.")
     if len(paths) == 1 and paths[0].suffix.lower() == ".zip" and not model_after:
         return [replace(before, traces=paths)]
-    has_only_model_options = not paths and shared.models and model_after
+    has_only_model_options = not paths and shared.models and model_after  # diff --model OLD --model-after NEW
     if len(paths) == 2 or has_only_model_options:
         return [replace(before, traces=paths[:1]), replace(after, traces=paths[1:])]
     traces = [path for path in paths if kind_of(path) == "trace"]
     models = [path for path in paths if kind_of(path) == "model"]
     if len(traces) != 2 or len(models) > 2:
         raise usage("diff needs two runs: two logs, with one model or with one for each; or two models.")
-    others = [path for path in paths if path not in (*traces, *models)]
+    others = [path for path in paths if path not in (*traces, *models)]  # such as configs, which both sides get
     models_after = [] if model_after else models[-1:]
     return [
         replace(before, traces=[traces[0], *models[:1], *others]),

@@ -1,4 +1,8 @@
-"""From a user's paths and options to the result of one run."""
+"""From a user's paths and options to the result of one run.
+
+A request is `shared` when its options serve all the runs of a diff or a comparison. A saved report or a ticket is
+*narrowed* when it was made with --subgraph, and so holds only one subgraph of its network.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -39,7 +43,7 @@ class Loaded(Struct, frozen=True, kw_only=True):
     analysis: Analysis | None = None
     two_runs: DiffResult | None = None  # of a ticket that holds two runs of one model
     onnx: Path | None = None
-    request: Request | None = None  # kept only if shared, since an option is then unused only if no run used it
+    request: Request | None = None  # kept only if it is shared, to find later the options that no run used
     options_used: Collection[str] = ()  # the keywords of the options that applied to this run
     unused: Collection[str] = ()  # the options that changed nothing, though they were meant to
 
@@ -53,14 +57,14 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     request.sections.check()
     sources = [*request.traces, *request.models, request.onnx or request.arm_profile or ""]
     origin = Path(name_of(sources[0]))
-    request = with_paths_sorted(request)
+    request = with_paths_sorted(request)  # moves models, configs and the like out of `traces`
     loaded = _load(request, origin, progress, hashed=hashed)
-    # The label is put on last and is no part of the inputs, so it never reaches a ticket.
+    # The label goes on the result only. A ticket is made from the inputs, so the label cannot leak into one.
     label = path_text(request.label or "").strip()
     result = replace(loaded.result, label=label or loaded.result.label)
-    if request.shared:  # its options are checked against all the runs together
+    if request.shared:  # the caller looks for unused options once all the runs are loaded
         return replace(loaded, result=result, request=request)
-    require_met(request.sections, [result])
+    require_met(request.sections, [result])  # raises if --section or --by fits no network
     unused = request.options_given.difference(loaded.options_used)
     result = replace(result, warnings=ordered([*result.warnings, *unused_option_warnings(unused)]))
     return replace(loaded, result=result, unused=unused.union(loaded.unused))
@@ -79,10 +83,10 @@ def _load(request: Request, origin: Path, progress: Progress | None, *, hashed: 
     if request.shared and wanted and _is_for_another_run(wanted, opened):
         request = replace(request, options=replace(request.options, subgraph=None))
     if len(opened.saved) > 1 or (opened.saved and opened.logs):
-        return _side_by_side(opened, request, origin)
+        return _combined_reports(opened, request, origin)
     if opened.saved:
         return _reopened(opened, request, origin)
-    if opened.ticket and request.shared:  # a ticket keeps its own model
+    if opened.ticket and request.shared:  # a ticket has its own model, so --model and --config are for the other runs
         request = replace(request, models=(), configs=())
     return _analyzed(opened, request, origin)
 
@@ -105,14 +109,16 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
         inputs = replace(inputs, arm_profile=_read_arm_profile(request.arm_profile))
         paths.append(request.arm_profile)
     inputs = replace(inputs, options=_overridden(inputs.options, request.options))
-    analysis = analyze(inputs, request.sections, table_required=request.table_required and not opened.ticket)
+    table_required = request.table_required and not opened.ticket  # a ticket may be about a log that has no table
+    analysis = analyze(inputs, request.sections, table_required=table_required)
     result = analysis.result
-    runs = None
+    diff_of_two_runs = None
     if opened.ticket:
         from tidlperf.ticket.runs import two_runs, with_note_on
 
-        runs = two_runs(inputs, result, request.sections)
-        result = with_note_on(runs, result)
+        # A ticket may hold two runs of one model. The report then gets a note that they can be diffed.
+        diff_of_two_runs = two_runs(inputs, result, request.sections)
+        result = with_note_on(diff_of_two_runs, result)
     without_effect = _options_without_effect(inputs, result, is_ticket=opened.ticket is not None)
     return Loaded(
         result=result,
@@ -120,10 +126,10 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
         origin=origin,
         inputs=inputs,
         analysis=analysis,
-        two_runs=runs,
+        two_runs=diff_of_two_runs,
         onnx=onnx.absolute() if onnx else None,
         options_used=request.options_given - without_effect,
-        # With several networks these time nothing, and the analysis has warned of that.
+        # These options describe one network's call, so several networks cannot use them. The analysis has warned.
         unused=() if result.only else request.options_given & _OPTIONS_FOR_ONE_CALL,
     )
 
@@ -142,9 +148,9 @@ def _options_without_effect(inputs: Inputs, result: Result, *, is_ticket: bool) 
     if not inputs.logs:
         keywords |= _OPTIONS_FOR_TABLES
     elif is_ticket:
-        keywords.add("split")  # a ticket's tables are sorted already
+        keywords.add("split")  # a ticket's tables are already assigned to their networks
     if all(model.layer_source == "artifacts" for model in inputs.models):
-        keywords.add("input_shape")
+        keywords.add("input_shape")  # it only sizes layers that come from an ONNX file
     if not (result.application and result.application.frame_given):
         keywords.add("calls_per_frame")
     return keywords
@@ -164,16 +170,18 @@ def _reopened(opened: Opened, request: Request, origin: Path) -> Loaded:
     _refuse_narrowing(saved, request.options.subgraph)
     saved, options_used = with_options(saved, request.options)
     result = assess(saved, request.options, request.sections, advise=not request.in_brief)
-    options_used |= request.options_given & {"subgraph"}  # it was not refused, so it names the whole report
+    # A --subgraph that was not refused above names the whole report, so it counts as used.
+    options_used |= request.options_given & {"subgraph"}
     return Loaded(result=result, paths=tuple(opened.paths), origin=origin, options_used=options_used)
 
 
-def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
+def _combined_reports(opened: Opened, request: Request, origin: Path) -> Loaded:
     """Saved reports, and any logs, as one report of networks that share a board."""
     from tidlperf.analysis.assumptions import with_options
     from tidlperf.analysis.joining import joined
 
-    # The budget, the rates and the sections are of the whole. With several networks, no one call can be timed.
+    # The budget, rates and sections apply to the combined report, so leave them out for each part.
+    # --wall-ms and --arm-profile describe one network's call, so they are dropped altogether.
     options_of_each = replace(request.options, wall_ms=None, **dict.fromkeys(OPTIONS_OF_ANY_RUN, None))
     runs: list[Measurements] = []
     labels = []
@@ -201,8 +209,9 @@ def _side_by_side(opened: Opened, request: Request, origin: Path) -> Loaded:
 def _shared_goal(saved: Sequence[Measurements], given: Options) -> Goal:
     """The budget that the reports were saved with, at the strictest of their percentiles.
 
-    Unlike budgets are an error, unless the user has `given` one, which will replace them.
+    Different budgets are an error, unless the user has `given` a budget, which replaces them later.
     """
+    # A report with rates but no budget counts too, since its percentile applies to the rates.
     goals = [run.goal for run in saved if run.goal.budget_ms or any(network.rate_hz for network in run.profiles)]
     budgets = {(goal.budget_ms, goal.fps) for goal in goals if goal.budget_ms}
     if len(budgets) > 1 and not (given.budget_ms or given.fps):
@@ -214,7 +223,7 @@ def _shared_goal(saved: Sequence[Measurements], given: Options) -> Goal:
 
 def _refuse_narrowing(saved: Measurements, subgraph: str | None) -> None:
     """Refuses a --subgraph that asks for less than the whole of a saved report."""
-    if subgraph and not _is_all_of(saved, subgraph):
+    if subgraph and not _names_whole_report(saved, subgraph):
         raise usage(
             "A saved report cannot be narrowed with {--subgraph}.",
             "Pass the trace, or use that option when you save the report.",
@@ -224,37 +233,41 @@ def _refuse_narrowing(saved: Measurements, subgraph: str | None) -> None:
 def _is_for_another_run(wanted: str, opened: Opened) -> bool:
     """Whether a --subgraph that several runs share is to be ignored for this one.
 
-    A diff gives it to both sides, though only one may have that name, or anything left to pick. The comparison then
-    checks that the sides are of the same part.
+    A diff passes --subgraph to both sides, but a stored side may be narrowed already, or know its network by another
+    name. Ignoring the option is safe, because the comparison checks that both sides cover the same part.
     """
     if opened.ticket:
         return _ticket_ignores(wanted, opened.ticket)
     for _, saved in opened.saved:
         was_narrowed = len(saved.profiles) == 1 and saved.profiles[0].conditions.chosen_place
         if was_narrowed:
-            return not _is_all_of(saved, wanted)
+            return not _names_whole_report(saved, wanted)
+    # A name such as network#2 is an alias from a redacted ticket, so it cannot mean this run.
     return bool(_NETWORK_NAME_IN_TICKET.fullmatch(wanted))
 
 
 def _ticket_ignores(wanted: str, ticket: Inputs) -> bool:
-    """Whether a ticket of one network has nothing that the `wanted` --subgraph could pick."""
+    """Whether the ticket has just one network, in which --subgraph `wanted` could pick nothing."""
     networks = ticket.ticket_networks or ()
     if len(networks) != 1:
         return False
     (network,) = networks
     subgraph_names = {table.label.subgraph for log in ticket.logs for table in log.tables if table.label}
-    if wanted in (network.name, *subgraph_names) or is_place(wanted, network.conditions):
+    is_number_it_was_narrowed_to = is_place(wanted, network.conditions)
+    if wanted in (network.name, *subgraph_names) or is_number_it_was_narrowed_to:
         return False
+    # Nothing in the ticket has that name. A number can still pick a subgraph, unless the ticket is narrowed already.
     was_narrowed = bool(network.conditions.chosen_place)
-    return was_narrowed or not wanted.isdigit()  # a number can still pick a subgraph of a whole network
+    return was_narrowed or not wanted.isdigit()
 
 
-def _is_all_of(saved: Measurements, wanted: str) -> bool:
-    """Whether a saved report is already of what --subgraph asks for."""
+def _names_whole_report(saved: Measurements, wanted: str) -> bool:
+    """Whether --subgraph `wanted` names all that the saved report holds: its only network, or its only subgraph."""
     if len(saved.profiles) > 1:
         return False
     (network,) = saved.profiles
     if any(subgraph.name == wanted for subgraph in network.subgraphs):
         return len(network.subgraphs) == 1
-    is_its_name = wanted == network.name and not wanted.isdigit()  # a number means a subgraph's place
-    return is_place(wanted, network.conditions) or is_its_name
+    is_network_name = wanted == network.name and not wanted.isdigit()  # digits always mean a subgraph's number
+    is_number_it_was_narrowed_to = is_place(wanted, network.conditions)
+    return is_number_it_was_narrowed_to or is_network_name

@@ -29,12 +29,16 @@ class ReadModels(Struct, frozen=True):
 
 
 def read_models(request: Request, stored: Sequence[Model], *, has_trace: bool) -> ReadModels:
-    """The models that the request names, or else the `stored` ones of a ticket, with its configs and ONNX file."""
-    config, paths = read_model(None, request.configs)
+    """Reads the models that the request names, and applies the request's configs and ONNX file to them.
+
+    If it names no model, the `stored` models of a ticket are used. An ONNX file that comes alone becomes the model.
+    """
+    config, paths = read_model(None, request.configs)  # a model that holds only the settings of --config
+    # The added settings may list layers as 16-bit, so mark those again.
     models = tuple(with_listed_bits(replace(model, settings=model.settings + config.settings)) for model in stored)
     onnx_files: list[Path] = []
     if request.models:
-        distinct: dict[frozenset[str], Model] = {}  # by their files, since one model may be named twice
+        distinct: dict[frozenset[str], Model] = {}  # keyed by each model's files, since one model may be named twice
         for path in request.models:
             model, files, onnx = _read_one(path, request, has_trace=has_trace)
             distinct[frozenset(map(os.path.realpath, files))] = model
@@ -54,31 +58,36 @@ def read_models(request: Request, stored: Sequence[Model], *, has_trace: bool) -
 
 
 def _read_one(path: Path, request: Request, *, has_trace: bool) -> tuple[Model, list[Path], Path | None]:
-    """The model at `path`, the files that were read, and the ONNX file in its folder if there is one that fits."""
+    """Reads the model at `path`. Returns it, the files that were read, and the ONNX file that was joined to it, if any.
+
+    Without --onnx, an ONNX file in the model's folder is used, but only if its nodes match the model's layers.
+    """
     with unpacked(path) as place:
         model, files = read_model(place.path, request.configs)
-        if place.package:
+        if place.package:  # the model came in an archive, and was read from a temporary folder
             model = _named_for_its_package(model, place)
             files = [place.package, *request.configs]
         onnx = None if request.onnx else model_file_near(place.path)
         if onnx is None or onnx.suffix.lower() != ".onnx":
             return model, files, None
         name = place.shown(path_text(onnx))
-        # Nobody asked for this file, so where the report can do without it, one that does not fit is passed over.
-        is_needed = not (has_trace or model.subgraphs)
+        # The user did not ask for this file, so ignore its errors unless it is the only source of layers.
+        is_only_source_of_layers = not (has_trace or model.subgraphs)
         try:
             (joined,) = _with_onnx([model], name, read_bytes(onnx, LARGEST_ONNX), request, has_trace=has_trace)
         except TidlperfError:
-            if is_needed:
+            if is_only_source_of_layers:
                 raise
             return model, files, None
-    if joined.onnx_misfits or joined.onnx_surplus:
+    differs_from_model = joined.onnx_misfits or joined.onnx_surplus  # layers with no node, or nodes with no layer
+    if differs_from_model:
         return model, files, None
+    # Zeroing `onnx_unchecked` drops the warning that some shapes could not be checked. Only --onnx gets that warning.
     return replace(joined, onnx_unchecked=0), files, Path(name)
 
 
 def _named_for_its_package(model: Model, place: Unpacked) -> Model:
-    """The model, with its files named by their place in the package, and not in the folder it was unpacked to."""
+    """The model, with the archive's path in place of the temporary folder's in every file name."""
     return replace(
         model,
         inputs=tuple(replace(file, name=place.shown(file.name)) for file in model.inputs),
@@ -99,7 +108,8 @@ def _with_onnx(
 ) -> tuple[Model, ...]:
     """The models, joined with the nodes of the ONNX file of that `name` and `content`.
 
-    Nodes are matched by the layers' names or, for one model that has none, by its subgraphs' inputs and outputs.
+    Nodes are normally matched to layers by name. If no layer has a name, there must be exactly one model. Its
+    subgraphs then get the nodes that lie between their input and output tensors.
     """
     if any(map(layer_names, models)):
         joined = add_onnx_nodes(models, name, content)
@@ -111,9 +121,10 @@ def _with_onnx(
             "Add the whole folder that the compiler wrote.",
             name=name,
         )
-    # A trace's ids are TIDL's, so the file's nodes can stand for the layers only where there is no trace.
     file = read_operators(name, content, request.input_shapes)
-    model = with_onnx_partition(models[0], file, with_layers=not (has_trace or models[0].subgraphs))
+    # ONNX nodes lack TIDL's layer ids, so they stand in for layers only if neither a trace nor the artifacts have any.
+    use_nodes_as_layers = not (has_trace or models[0].subgraphs)
+    model = with_onnx_partition(models[0], file, with_layers=use_nodes_as_layers)
     return (replace(model, inputs=(*model.inputs, describe(name, "onnx", content))),)
 
 
@@ -124,7 +135,10 @@ def _names_its_tensors(model: Model) -> bool:
 
 
 def _with_named_arm_nodes(model: Model, name: str, content: bytes) -> Model:
-    """The model with its Arm nodes named from the ONNX file, where the layer files came without graphvizInfo.txt."""
+    """The model, with the names of its Arm nodes taken from the ONNX file if the artifacts do not list them.
+
+    That happens when graphvizInfo.txt is missing. If the ONNX file cannot give the names, the model is unchanged.
+    """
     if _names_its_tensors(model) and not model.partition.nodes:
         with contextlib.suppress(TidlperfError):
             return with_onnx_partition(model, read_operators(name, content), with_layers=False)

@@ -1,4 +1,7 @@
-"""Opens what a user passes: logs, folders of them, pasted text, standard input, a saved report or a ticket."""
+"""Opens what a user passes: logs, folders of them, pasted text, standard input, a saved report or a ticket.
+
+A *rotated* log is one that logrotate has cut into *parts*: `app.log` is the newest, then `app.log.1`, `app.log.2.gz`.
+"""
 
 import contextlib
 import io
@@ -25,10 +28,12 @@ from tidlperf.trace.types import Log
 
 _LOG_SUFFIXES = (".txt", ".log", ".csv", ".tsv", ".gz", ".out", ".cap", "")
 _SAVED_REPORT = re.compile(r'\s*\{.*?"(?:schema|arm_nodes)"\s*:', re.DOTALL)
-_ROTATED = re.compile(r"([^.].*)\.([0-9]{1,3})(?:\.gz)?")
+_ROTATED = re.compile(r"([^.].*)\.([0-9]{1,3})(?:\.gz)?")  # its groups are the log's name and the part's number
+_MOST_PATH_CHARACTERS = 200  # in an error message
 SNIFFED_BYTES = 4096
 MOST_NAMED = 1000  # of the skipped files, in one warning
 _FEWEST_COMMAS_IN_A_TABLE = 9
+_MOST_TICKET_BYTES_READ = 2 * limits.TICKET_BYTES  # twice what tidlperf itself will write
 
 
 class Opened(Struct):
@@ -44,7 +49,7 @@ class Opened(Struct):
 def open_sources(request: Request, progress: Progress | None, *, hashed: bool) -> Opened:
     """Reads each of the request's traces, and each log in those that are folders. `hashed` gives each log a hash."""
     opened = Opened()
-    expanded = [source for trace in request.traces for source in _expand(trace, opened.skipped)]
+    expanded = [source for trace in request.traces for source in _expand_folder(trace, opened.skipped)]
     sources = _oldest_part_first(list(dict.fromkeys(expanded)))
     opened.paths = _paths_of(sources)
     total_bytes = _total_bytes(sources)
@@ -60,6 +65,7 @@ def open_sources(request: Request, progress: Progress | None, *, hashed: bool) -
                 _read_into(opened, name, stream, on_progress, request, hashed=hashed)
         except (OSError, ValueError) as error:
             raise cannot_read(name, error) from None
+        # With --rate, saved reports may be combined, as networks that share one board.
         must_be_alone = opened.ticket or (opened.saved and not request.options.rates)
         if must_be_alone and len(sources) > 1:
             raise usage(
@@ -68,7 +74,7 @@ def open_sources(request: Request, progress: Progress | None, *, hashed: bool) -
                 name=name,
             )
         if index > 0 and opened.logs and _is_next_part(sources[index - 1], source):
-            opened.logs[-1] = replace(opened.logs[-1], rotated=True)
+            opened.logs[-1] = replace(opened.logs[-1], rotated=True)  # this log continues the one before it
     return opened
 
 
@@ -107,7 +113,7 @@ def name_of(source: Source) -> str:
     return path_text(name) if isinstance(name, str) else "open file"
 
 
-def _expand(source: Source, skipped: list[Notice]) -> list[Source]:
+def _expand_folder(source: Source, skipped: list[Notice]) -> list[Source]:
     """A folder's logs, or else the source alone. A warning on a folder's other files is added to `skipped`."""
     path = path_of(source)
     if not path:
@@ -117,7 +123,7 @@ def _expand(source: Source, skipped: list[Notice]) -> list[Source]:
             return [path]
         entries = sorted(file for file in path.iterdir() if not file.name.startswith("."))
     except (OSError, ValueError) as error:
-        raise cannot_read(path_text(path)[:200], error) from None
+        raise cannot_read(path_text(path)[:_MOST_PATH_CHARACTERS], error) from None
     logs: list[Source] = [file for file in entries if is_log_name(file) and file.is_file()]
     if not logs:
         raise unreadable(path_text(path), "holds no .txt, .log, .csv or .gz file", "Pass the log itself.")
@@ -134,7 +140,7 @@ class _Rotation(Struct, frozen=True):
 
 
 def _rotation(path: Path) -> _Rotation:
-    """The log that a file is a part of, and its age there: `app.log` and 2, for `app.log.2.gz`."""
+    """The rotated log that a file belongs to, and the file's age: `app.log.2.gz` gives `app.log` and 2."""
     match = _ROTATED.fullmatch(path.name)
     if not match:
         return _Rotation(path, 0)
@@ -142,7 +148,7 @@ def _rotation(path: Path) -> _Rotation:
 
 
 def grouped_by_log(files: Sequence[Path]) -> list[list[Path]]:
-    """A list of files for each log: all the parts of a rotated one, or else its one file."""
+    """The files, grouped so that the parts of a rotated log are together. Any other file is a group of its own."""
     parts_by_log: dict[Path, list[Path]] = {}
     for file in files:
         parts_by_log.setdefault(_rotation(file).base, []).append(file)
@@ -184,7 +190,7 @@ def _total_bytes(sources: list[Source]) -> int | None:
     try:
         return sum(source.stat().st_size for source in sources if isinstance(source, Path)) or None
     except (OSError, ValueError):
-        return None  # opening it will say what is wrong
+        return None  # the error is reported later, when the file is opened
 
 
 def _binary_stream(source: Source) -> contextlib.AbstractContextManager[Any]:
@@ -223,7 +229,7 @@ def _read_into(
     if start.startswith(b"PK\x03\x04"):  # a zip file
         from tidlperf.ticket.archive import read_ticket
 
-        opened.ticket = read_ticket(name, read_all(2 * limits.TICKET_BYTES))
+        opened.ticket = read_ticket(name, read_all(_MOST_TICKET_BYTES_READ))
     elif _SAVED_REPORT.match(decode_text(start)):
         from tidlperf.store.reading import read_report
 
@@ -234,9 +240,10 @@ def _read_into(
 
 
 def _with_table_count_checked(name: str, start: bytes, rest: IO[bytes]) -> IO[bytes]:
-    """The whole stream, `start` and then `rest`, after a first pass has refused a log of too many tables.
+    """Refuses a log that has too many tables, and otherwise returns a stream of the whole log from its first byte.
 
-    A pipe cannot be rewound, so what that pass reads of one is kept in memory.
+    `start` was already read from `rest`. Counting the tables reads further, so a file is rewound afterwards. A pipe
+    cannot be rewound, so the bytes that the count reads from it are kept in memory.
     """
     if isinstance(rest, io.IOBase) and rest.seekable():
         position = rest.tell()

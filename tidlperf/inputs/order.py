@@ -1,4 +1,8 @@
-"""The order in time that the names of runs mean. A shell and a folder sort them by their letters instead."""
+"""Puts runs in chronological order, by the dates or numbers in their names.
+
+A shell's glob sorts names alphabetically, which puts `night-10` before `night-9`. A *series* is a set of runs whose
+paths differ only in their dates and numbers. A run's *place* is its index in the order that the user gave.
+"""
 
 import re
 from collections import Counter
@@ -12,18 +16,19 @@ from tidlperf.messages import Message
 from tidlperf.notices import Notice, Warn, notice
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+# A date in digits, as in 20261231 or 2026-12-31, or with the month's name, as in 31-dec-2026.
 _DATE = re.compile(
     rf"(?<![0-9])(?:[0-9]{{8}}|(?:[0-9]{{4}}|[0-9]{{1,2}})([-_.])[0-9]{{1,2}}\1(?:[0-9]{{4}}|[0-9]{{1,2}})"
     rf"|(?:[0-9]{{1,4}}[-_. ]?)?(?<![a-z]){_MONTH}[a-z]{{0,6}}(?:[-_., ]{{0,2}}[0-9]{{1,4}}){{0,2}})(?![0-9])"
 )
 _DATE_PART = re.compile(rf"[0-9]+|{_MONTH}")
-_FORMS = (
+_DATE_FORMATS = (
     *("%Y %m %d", "%d %m %Y", "%m %d %Y", "%y %m %d", "%d %m %y", "%m %d %y"),
     *("%Y %b %d", "%d %b %Y", "%b %d %Y", "%d %b %y", "%b %d", "%d %b", "%Y %b", "%b %Y"),
 )
-_COMPACT_FORMS = ("%Y%m%d", "%d%m%Y", "%m%d%Y")
-_YEARS = range(2015, 2100)
-_SIZE_STEP = 8  # numbers that are all multiples of this are bits or sizes, and count nothing
+_COMPACT_DATE_FORMATS = ("%Y%m%d", "%d%m%Y", "%m%d%Y")
+_PLAUSIBLE_YEARS = range(2015, 2100)
+_SIZE_STEP = 8
 
 
 class RunOrder(Struct, frozen=True):
@@ -33,16 +38,16 @@ class RunOrder(Struct, frozen=True):
 
 
 def order_in_time(paths: Sequence[str], baseline: int | None = None) -> RunOrder:
-    """The order of the runs at these paths, by the dates or numbers in their names. `baseline` is an index of one.
+    """The chronological order of the runs at these paths. `baseline` is the index of the baseline, if there is one.
 
-    Only a series that stands sorted by name is moved: any other order is the user's own.
+    A series is reordered only if it arrives sorted by name, as from a glob. Any other order was chosen by the user.
     """
     given = list(range(len(paths)))
     series = _largest_series(paths)
     if not _is_sorted_by_name([paths[place] for place in series]):
         return RunOrder(given)
     orders = _possible_orders({place: _without_suffix(paths[place]) for place in series})
-    if len(orders) > 1:
+    if len(orders) > 1:  # the names are ambiguous, as 01-02-2026 and 02-01-2026 are
         if len(series) == 2 and baseline in series:  # the other run is the one to judge, whichever came first
             return RunOrder(given)
         warning = notice(Warn.ORDER_UNKNOWN)
@@ -50,13 +55,13 @@ def order_in_time(paths: Sequence[str], baseline: int | None = None) -> RunOrder
     (order,) = orders
     if order[-1] == baseline == series[0]:  # the newest run is the baseline, and was put first on purpose
         return RunOrder(given)
-    # The series' runs change places among themselves, and the others stay.
+    # The runs of the series swap places among themselves. The runs outside it keep their places.
     new_run_at = dict(zip(series, order, strict=True))
     return RunOrder([new_run_at.get(place, place) for place in given])
 
 
 def _largest_series(paths: Sequence[str]) -> list[int]:
-    """The indices of the most paths that differ in nothing but their dates and numbers."""
+    """The indices of the largest group of paths that differ only in their dates and numbers."""
     patterns = []
     for path in paths:
         without_dates = _DATE.sub("#", _without_suffix(path))
@@ -71,25 +76,28 @@ def _without_suffix(path: str) -> str:
 
 
 def _is_sorted_by_name(paths: Sequence[str]) -> bool:
-    """Whether the paths are sorted as by a shell, whose locale may pass over punctuation, or as we list a folder."""
+    """Whether the paths are in an order that a shell's glob, or our own listing of a folder, would give."""
     by_characters = sorted(paths)
-    by_locale = sorted(paths, key=lambda path: re.sub(r"[\W_]", "", path.lower()))
+    by_locale = sorted(paths, key=lambda path: re.sub(r"[\W_]", "", path.lower()))  # a locale may ignore punctuation
     by_numbers = sorted(paths, key=lambda path: numbers_in_order(_without_suffix(path)))
     return list(paths) in (by_characters, by_locale, by_numbers)
 
 
 def _possible_orders(names: dict[int, str]) -> set[tuple[int, ...]]:
-    """Each order of the runs that their names may mean. `names` are by index, and an order is of those indices."""
+    """Each order that the runs' names may imply. `names` maps places to names, and an order is a tuple of places."""
     return _orders_by_date(names) or _orders_by_number(names)
 
 
 def _orders_by_date(names: dict[int, str]) -> set[tuple[int, ...]]:
-    """The indices in order of date, for each form in which all the names have dates, and not all the same one."""
+    """Each order of the places that the dates in `names` may imply. Runs of one day are ordered by their numbers.
+
+    Every date format is tried. A format gives an order if every name parses in it, and the dates are not all equal.
+    """
     orders = set()
-    for form in (*_FORMS, *_COMPACT_FORMS):
+    for date_format in (*_DATE_FORMATS, *_COMPACT_DATE_FORMATS):
         dates = {}
         for place, name in names.items():
-            if date := _date_in(name, form):
+            if date := _date_in(name, date_format):
                 dates[place] = date
         if len(dates) == len(names) and len(set(dates.values())) > 1:
             orders.add(tuple(sorted(names, key=lambda place: (dates[place], numbers_in_order(names[place])))))
@@ -97,33 +105,37 @@ def _orders_by_date(names: dict[int, str]) -> set[tuple[int, ...]]:
 
 
 def _orders_by_number(names: dict[int, str]) -> set[tuple[int, ...]]:
-    """The indices in order of the names' numbers, or as given where those count nothing. Both, where it is unclear."""
+    """Each order of the places that the numbers in `names` may imply: numerical order, the given order, or both."""
     as_given = tuple(names)
     numbers_by_name = [list(map(int, re.findall(r"[0-9]{1,18}", name))) for name in names.values()]
-    varying: list[int] = []
+    varying_numbers: list[int] = []
     for column in zip(*numbers_by_name, strict=False):  # each name's first number, then each one's second
         if len(set(column)) > 1:
-            varying += column
-    if all(number % _SIZE_STEP == 0 for number in varying):
+            varying_numbers += column
+    # Multiples of 8 are bit widths or input sizes, as in int8 and int16. They do not number the runs.
+    if all(number % _SIZE_STEP == 0 for number in varying_numbers):
         return {as_given}
     by_number = tuple(sorted(names, key=lambda place: numbers_in_order(names[place])))
     # Two runs whose numbers are far apart may have been given in this order on purpose.
-    if len(names) == 2 and abs(varying[0] - varying[1]) > 1:
+    if len(names) == 2 and abs(varying_numbers[0] - varying_numbers[1]) > 1:
         return {by_number, as_given}
     return {by_number}
 
 
-def _date_in(name: str, form: str) -> datetime | None:
-    """The name's date, if it reads in that `strptime` form. It is the last one, since a folder may have a date too."""
+def _date_in(name: str, date_format: str) -> datetime | None:
+    """The date in a path, if it parses in that `strptime` format and its year is plausible.
+
+    A folder's name may have a date too, so the last date in the path is used.
+    """
     date_texts = [match[0] for match in _DATE.finditer(name)]
     if not date_texts:
         return None
-    text = " ".join(_DATE_PART.findall(date_texts[-1]))
-    if "y" not in form.lower():  # a date with no year gets a leap year, in which any day exists
+    text = " ".join(_DATE_PART.findall(date_texts[-1]))  # the formats have spaces between the parts
+    if "y" not in date_format.lower():  # a date with no year gets a leap year, so that 29 February parses
         text += " 2024"
-        form += " %Y"
+        date_format += " %Y"
     try:
-        date = datetime.strptime(text, form)
+        date = datetime.strptime(text, date_format)
     except ValueError:
         return None
-    return date if date.year in _YEARS else None
+    return date if date.year in _PLAUSIBLE_YEARS else None

@@ -18,10 +18,11 @@ FilePath = str | os.PathLike[str]
 Paths = FilePath | Sequence[FilePath]
 Source = FilePath | IO[Any]  # or pasted text
 Progress = Callable[[int, int | None], None]  # the bytes read since the last call, and the total if it is known
-_FIGURE = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*(?:hz|fps)?\s*", re.IGNORECASE)
-_WITH_UNIT = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?)\s*(\S*)\s*")
+# A number, which may be followed by Hz or fps. The group is the number alone.
+_NUMBER_OR_RATE = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]+)?)\s*(?:hz|fps)?\s*", re.IGNORECASE)
+_NUMBER_AND_UNIT = re.compile(r"\s*([-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[-+]?[0-9]{1,3})?)\s*(\S*)\s*")
 _TIME_UNITS = {"ms": 1, "msec": 1, "s": 1000, "us": 0.001, "\u00b5s": 0.001, "\u03bcs": 0.001}
-# For each option that takes a unit, what one of each unit is in the first.
+# For each option that takes a unit, the factor from each accepted unit to the option's own, which is listed first.
 _UNITS: dict[str, Mapping[str, float]] = {
     "budget_ms": _TIME_UNITS,
     "wall_ms": _TIME_UNITS,
@@ -53,11 +54,11 @@ class Request(Struct, frozen=True, kw_only=True):
 
     @property
     def options_given(self) -> set[str]:
-        """The keywords of the given options that a run may have no use for.
+        """The keywords of the options that the user gave, for warning later of those that had no effect.
 
-        Any run can take a budget, rates, sections and a label, so those are left out.
+        A budget, rates, sections and a label apply to any run, so those are left out.
         """
-        for_reading = {
+        input_options = {
             self.model_option: self.models,
             "config": self.configs,
             "arm_profile": self.arm_profile,
@@ -67,10 +68,13 @@ class Request(Struct, frozen=True, kw_only=True):
         }
         keywords = {name for name, value in asdict(self.options).items() if value is not None}
         keywords -= OPTIONS_OF_ANY_RUN
-        return keywords | {name for name, value in for_reading.items() if value}
+        return keywords | {name for name, value in input_options.items() if value}
 
     def for_every_run(self) -> "Request":
-        """The request for each run of a diff or a comparison. The budget is judged once the runs are on one clock."""
+        """The request with which to load each run of a diff or a comparison.
+
+        It has no budget. The budget is judged later, since a run may first take its clock from another run.
+        """
         self.options.check()
         return replace(self, shared=True, options=replace(self.options, budget_ms=None, fps=None, percentile=None))
 
@@ -101,7 +105,7 @@ def make_request(
 ) -> Request:
     """A request from the keywords of `load`, which are the command line's options too."""
     if isinstance(calls_per_frame, (int, float)):
-        calls_per_frame = {"": calls_per_frame}
+        calls_per_frame = {"": calls_per_frame}  # a bare number has no model's name
     counts = _named_numbers("calls-per-frame", calls_per_frame) or ()
     if not all(0.001 <= count <= 10**6 for _, count in counts):
         raise usage("{--calls-per-frame} must be from 0.001 to 1,000,000.")
@@ -127,16 +131,19 @@ def make_request(
 
 
 def _as_number(option: str, value: Any) -> Any:
-    """An option's value as Python's own number, where it is numpy's or text such as `33ms`. Others are unchanged."""
-    if hasattr(value, "item"):
+    """Converts a numpy scalar, or text such as `33ms`, to a plain number in the option's own unit.
+
+    Any other value is returned unchanged.
+    """
+    if hasattr(value, "item"):  # a numpy scalar
         return value.item()
     if not (isinstance(value, str) and option in _UNITS):
         return value
-    units = {"": 1, **_UNITS[option]}
+    units = {"": 1, **_UNITS[option]}  # the unit may be left out
     text = value.lower()
     if option == "percentile":
         text = text.removeprefix("p")  # as in p95
-    match = _WITH_UNIT.fullmatch(text)
+    match = _NUMBER_AND_UNIT.fullmatch(text)
     if not match or match[2] not in units:
         raise usage(
             "{option:option} takes a number, such as 33.3 or 33.3{unit}, not {given}.",
@@ -152,13 +159,14 @@ def _input_shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
     """Input names and shapes, from a mapping, from one shape, or from texts such as `image=1x3x224x224`."""
     if isinstance(given, Mapping):
         pairs = list(given.items())
-    elif given and not isinstance(given[0], str):
+    elif given and not isinstance(given[0], str):  # one shape with no name, such as (1, 3, 224, 224)
         pairs = [("", given)]
     else:
         pairs = [_name_and_value(text) for text in listed(given or ())]
     shapes = []
     for name, shape in pairs:
         text = shape if isinstance(shape, str) else "x".join(map(str, shape))
+        # Sizes are separated by an x, a comma or a multiplication sign, and may stand in brackets.
         sizes = re.split(r" *[x,\u00d7] *", text.lower().strip("[]() "))
         if not all(re.fullmatch("[1-9][0-9]{0,8}", size) for size in sizes):
             raise usage("{--input-shape} takes sizes such as image=1x3x224x224, not {given}.", given=repr(text))
@@ -175,7 +183,7 @@ def _named_numbers(
     else:
         pairs = [_name_and_value(path_text(str(text))) for text in listed(given or ())]
     for _, value in pairs:
-        if not _FIGURE.fullmatch(value):
+        if not _NUMBER_OR_RATE.fullmatch(value):
             raise usage(
                 "{option:option} takes a network's name and a number, but {given} is not a number.",
                 "For example: {example}.",
@@ -183,7 +191,8 @@ def _named_numbers(
                 given=repr(value),
                 example={"detector": 2} if isinstance(given, Mapping) else "detector=2",
             )
-    return tuple((name.strip(), float(_FIGURE.sub(r"\1", value))) for name, value in pairs) or None
+    without_units = [(name, _NUMBER_OR_RATE.sub(r"\1", value)) for name, value in pairs]
+    return tuple((name.strip(), float(number)) for name, number in without_units) or None
 
 
 def _name_and_value(text: str) -> tuple[str, str]:

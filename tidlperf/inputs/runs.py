@@ -1,4 +1,8 @@
-"""Several runs for a diff or a comparison: which there are, what each is called, and which options suited them."""
+"""Several runs for a diff or a comparison: which there are, what each is called, and which options applied to them.
+
+A *stored* run is a saved JSON report or a ticket. A *build* is a compiled model with no trace. A *series* is a set of
+numbered runs with one prefix, such as night-1 and night-2. A run's `origin` is the path that the user gave for it.
+"""
 
 import os
 import re
@@ -26,6 +30,7 @@ from tidlperf.model.package import without_suffix
 from tidlperf.notices import Notice, Warn, notice, ordered
 from tidlperf.profile.result import Goal
 
+_MOST_PATH_CHARACTERS = 200  # in an error message
 _DIFF_OR_COMPARISON = re.compile(r'\s*\{\s*"schema":\s*\d+,\s*"kind":\s*"(?:diff|comparison)"')
 
 
@@ -42,13 +47,14 @@ Load = Callable[[Sequence[Source]], Loaded]
 
 
 def diff_of(before: Loaded, after: Loaded | None = None, limits: Options | None = None) -> DiffResult:
-    """The diff of two runs, with the after side judged against the budget in `limits`, or else a stored one.
+    """The diff of two runs, with the after run judged against a budget. With no `after`, `before` must hold both runs.
 
-    With no `after`, `before` must be a ticket of two runs.
+    The budget is the one in `limits`, or else the one saved with the after run, or else that of the before run.
     """
     diff = _diff_within_ticket(before) if after is None else _diff_between(before, after)
     side_with_budget = diff.after if diff.after.goal.budget_ms else diff.before
     after_side = judged(diff.after, goal_for(side_with_budget, limits or Options()))
+    # Replace the diff's warnings about a budget with those of the judgement that was just made.
     budget_warnings = [warning for warning in after_side.warnings if warning.code in OF_A_BUDGET]
     other_warnings = [warning for warning in diff.warnings if warning.code not in OF_A_BUDGET]
     return replace(diff, after=after_side, warnings=ordered([*other_warnings, *budget_warnings]))
@@ -61,6 +67,7 @@ def _diff_between(before: Loaded, after: Loaded) -> DiffResult:
         _require_times(run)
     if diff := diff_results(before.result, after.result, _check_shared_options(runs)):
         return diff
+    # No networks could be paired. Either a side has several, or the two networks have no kind of time in common.
     for run in runs:
         _require_one_network(run)
     sides = {label: run.result.profiles[0] for label, run in zip(_labels_for(runs), runs, strict=True)}
@@ -68,6 +75,7 @@ def _diff_between(before: Loaded, after: Loaded) -> DiffResult:
 
 
 def _diff_within_ticket(ticket: Loaded) -> DiffResult:
+    """The diff of the two runs that one ticket holds. Any other lone input is a usage error."""
     option_warnings = _check_shared_options([ticket])
     if ticket.inputs and ticket.inputs.options.subgraph:
         raise usage(
@@ -89,9 +97,9 @@ def comparison_of(
     *,
     as_given: bool = False,
 ) -> CompareResult:
-    """The runs compared with the one that `baseline` names, or else with the first. `notes` join its warnings.
+    """Compares each run with the one that `baseline` names, or else with the first. `notes` are extra warnings.
 
-    Unless they are to stay `as_given`, runs whose names show their order in time are put in that.
+    The runs are first put in chronological order by their names, unless `as_given` is set.
     """
     order = RunOrder(list(range(len(runs))))
     if not as_given:
@@ -105,15 +113,16 @@ def comparison_of(
     baseline_index = 0 if baseline is None else _index_of_run(baseline, runs)
     if baseline_index is None:
         raise usage("{--baseline} {name} is none of these runs: {labels:list}.", name=repr(baseline), labels=labels)
-    is_undated = len(runs) > 2 and _is_undated_baseline(runs, baseline_index, is_baseline=baseline is not None)
-    outcomes = [run.result if isinstance(run, Loaded) else run.error.said for run in runs]
+    # If it is not known when the baseline ran, it is left out of the history that the two or more other runs make.
+    is_undated = len(runs) > 2 and _is_undated_baseline(runs, baseline_index, chosen_by_user=baseline is not None)
+    results_or_errors = [run.result if isinstance(run, Loaded) else run.error.said for run in runs]
     notes = [*notes, *order.notices, *_check_shared_options(readable)]
-    comparison = compare_results(outcomes, labels, goal, notes, baseline_index, in_time=not is_undated)
+    comparison = compare_results(results_or_errors, labels, goal, notes, baseline_index, in_time=not is_undated)
     return replace(comparison, order_doubt=order.doubt)
 
 
 def _unread_unless_comparable(run: Run) -> Run:
-    """The run, or an `Unread` with the reason where it has no times or has several networks."""
+    """The run itself if it can be compared. If it has no times, or several networks, an `Unread` that says so."""
     if isinstance(run, Unread):
         return run
     try:
@@ -142,7 +151,8 @@ def _require_times(run: Loaded) -> None:
         return
     cause = "has no cycle table to compare"
     remedy = "Capture it with tracing on."
-    if result.application and len(result.application.calls) > 1 and result.diagnosis == "no-table":
+    timed_several_models = result.application and len(result.application.calls) > 1  # it has one entry for each model
+    if timed_several_models and result.diagnosis == "no-table":
         cause = "has the calls of several models, and no cycle table to compare"
         remedy = "Capture it with tracing on, or time one model alone."
     raise refusal("no-table", "{name}: {cause}.", remedy, name=path_text(run.origin), cause=cause)
@@ -175,8 +185,8 @@ def options_unused(runs: Sequence[Run]) -> set[str]:
 
 
 def _check_shared_options(runs: Sequence[Loaded]) -> list[Notice]:
-    """The warnings on options that suited none of the runs. Sections or a subgraph that suited none are errors."""
-    requests = [run.request for run in runs if run.request]
+    """Warns of each option that applied to none of the runs. For --subgraph, --section and --by, it raises instead."""
+    requests = [run.request for run in runs if run.request]  # only runs loaded with shared options keep their request
     if not requests:
         return []
     unused = options_unused(runs)
@@ -191,7 +201,7 @@ def load_runs(
 ) -> tuple[list[Run], list[Notice]]:
     """The runs of a comparison, with the warnings on files that were left out.
 
-    A `baseline` that names none of them is loaded too, and goes first.
+    If `baseline` names a file that is not among the runs, that file is loaded too, and becomes the first run.
     """
     if not given:
         raise usage(
@@ -209,8 +219,9 @@ def load_runs(
     if baseline is not None and baseline_index is None:
         if file := _baseline_file(baseline, given):
             runs.insert(0, _load_run(load, [file]))
-    elif _is_undated_baseline(runs, last_index, is_baseline=baseline_index == last_index):
-        runs.insert(0, runs.pop())  # the last run is the one that a gate judges, so the baseline goes first
+    elif _is_undated_baseline(runs, last_index, chosen_by_user=baseline_index == last_index):
+        # The baseline came last, but a gate judges the last run. So move the baseline to the front.
+        runs.insert(0, runs.pop())
     return runs, notes
 
 
@@ -224,32 +235,33 @@ def _baseline_file(baseline: str, arguments: Sequence[Loaded | Source]) -> Path 
     return next((file for file in candidates if os.path.lexists(file)), None)
 
 
-def _is_undated_baseline(runs: Sequence[Run], index: int, *, is_baseline: bool) -> bool:
-    """Whether the run at `index` is a baseline among numbered runs, whose own name says nothing of when it ran.
+def _is_undated_baseline(runs: Sequence[Run], index: int, *, chosen_by_user: bool) -> bool:
+    """Whether the run at `index` is a baseline outside the series of the others, so that its time is not known.
 
-    That is baseline.json among night-1 and night-2. `is_baseline` says that the user named this run as the baseline.
+    An example is baseline.json among night-1 and night-2. `chosen_by_user` says that --baseline names this run.
     """
     name = _stem(runs[index].origin).lower()
-    series = _series_of(name)
-    is_named_as_baseline = name.startswith("baseline") or (is_baseline and series is None)
-    others_series = [_series_of(_stem(run.origin)) for run in runs if run is not runs[index]]
-    return is_named_as_baseline and None not in others_series and series not in others_series
+    prefix = _series_prefix(name)
+    is_baseline = name.startswith("baseline") or (chosen_by_user and prefix is None)
+    other_prefixes = [_series_prefix(_stem(run.origin)) for run in runs if run is not runs[index]]
+    others_are_numbered = None not in other_prefixes
+    return is_baseline and others_are_numbered and prefix not in other_prefixes
 
 
-def _series_of(name: str) -> str | None:
+def _series_prefix(name: str) -> str | None:
     """What stands before a name's first number: `night-` of `night-9`. None for a name with no number."""
     match = re.match(r"(\D*)\d", name)
     return match[1] if match else None
 
 
 def _is_numbered(path: Path) -> bool:
-    return _series_of(_stem(path)) is not None
+    return _series_prefix(_stem(path)) is not None
 
 
 def _load_run(load: Load, sources: Sequence[Source]) -> Run:
-    """The run of those sources, or an `Unread` where their content is at fault. Any error names the run.
+    """Loads one run. If its files exist but cannot be used, it returns an `Unread`, so that the comparison goes on.
 
-    A path that is not there was mistyped, so that stays an error.
+    A missing file or a usage error is still raised. Either way, the error's message is made to name the run.
     """
     try:
         return load(sources)
@@ -265,9 +277,9 @@ def _load_run(load: Load, sources: Sequence[Source]) -> Run:
 
 
 def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) -> list[Run]:
-    """The runs of one argument: a file is one, and a folder may hold many. `alone` says that it is the only argument.
+    """The runs of one argument. A file is one run, and a folder may hold many. `alone` means it is the only argument.
 
-    A warning on a folder's other files is added to `notes`.
+    If some of a folder's files are not runs, a warning that lists them is appended to `notes`.
     """
     folder = path_of(source)
     if not (folder and os.path.isdir(folder)):  # noqa: PTH112 - it never raises
@@ -277,20 +289,22 @@ def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) ->
         files.sort(key=lambda file: numbers_in_order(file.stem))
         stored = list(filter(_is_stored_run, files))
     except (OSError, ValueError) as error:
-        raise cannot_read(path_text(getattr(error, "filename", None) or folder)[:200], error) from None
+        failed_path = getattr(error, "filename", None) or folder
+        raise cannot_read(path_text(failed_path)[:_MOST_PATH_CHARACTERS], error) from None
     if not stored and (builds := _builds_in(folder, files)):
         return [_load_run(load, [build]) for build in builds]
     run_files = _run_files(files, stored, alone=alone and not is_build(folder))
     if not run_files:  # the folder is one run
         return [_load_run(load, [source])]
     runs = [_load_run(load, parts) for parts in grouped_by_log(run_files)]
-    # Among numbered runs, a file with no number and no table is somebody's notes.
+    # Among numbered runs, an unreadable text file with no number is taken for notes, and not for a broken run.
     if any(_is_numbered(run.origin) for run in runs):
         runs = [run for run in runs if isinstance(run, Loaded) or run.origin in stored or _is_numbered(run.origin)]
     used = {path for run in runs for path in (run.origin, *run.paths)}
     if others := tuple(path_text(file.name) for file in files if file not in used):
         notes.append(notice(Warn.FILES_SKIPPED_REPORTS, path_text(folder), names=others[:MOST_NAMED]))
-    # No output may overwrite a run's paths. So the stored runs and their logs are added to one, read or not.
+    # An output may not overwrite any file in a run's `paths`. The folder's stored runs and their logs need that
+    # protection even if they were not read, so add them to the first run's paths.
     stored_stems = set(map(_stem, stored))
     protected = [file for file in files if file in stored or (is_log_name(file) and _stem(file) in stored_stems)]
     runs[0] = replace(runs[0], paths=(*runs[0].paths, *protected))
@@ -298,23 +312,25 @@ def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) ->
 
 
 def _run_files(files: Sequence[Path], stored: Sequence[Path], *, alone: bool) -> list[Path]:
-    """Those of a folder's `files` that are runs, in order. `stored` are its saved reports and tickets.
+    """Those of a folder's `files` that are separate runs, in order. `stored` are its saved reports and tickets.
 
-    Empty where the folder is itself one run: it is one of logs, and is not given `alone` but beside other runs.
+    A folder of logs is divided into runs only if it is given `alone`. Beside other arguments the whole folder is
+    one run, and the result is empty.
     """
     stored_stems = set(map(_stem, stored))
     logs = [file for file in files if is_log_name(file) and file.is_file()]
-    unsaved_logs = [log for log in logs if _stem(log) not in stored_stems]
-    if len(stored) > 1 or (stored and not logs):
-        # A run of the stored series that crashed has left only its log.
-        series = set(map(_series_of, stored_stems)) - {None}
-        crashed = [log for log in unsaved_logs if _series_of(_stem(log)) in series]
+    unsaved_logs = [log for log in logs if _stem(log) not in stored_stems]  # no report of the same name exists
+    is_folder_of_stored_runs = len(stored) > 1 or (stored and not logs)
+    if is_folder_of_stored_runs:
+        # A run that crashed leaves a log but no report. Include the log if its name belongs to the reports' series.
+        prefixes = set(map(_series_prefix, stored_stems)) - {None}
+        crashed = [log for log in unsaved_logs if _series_prefix(_stem(log)) in prefixes]
         chosen = {*stored, *crashed}
     elif alone:
         subfolders = [file for file in files if file.is_dir()]
         if unsaved_logs:  # beside logs, only a numbered subfolder is a run
-            subfolders = [folder for folder in subfolders if _series_of(folder.name) is not None]
-        # A lone report that is neither numbered nor a baseline was saved from these logs.
+            subfolders = [folder for folder in subfolders if _series_prefix(folder.name) is not None]
+        # There is at most one report here. Unless it is numbered or a baseline, assume that it only repeats these logs.
         reports = [file for file in stored if _is_numbered(file) or "baseline" in file.name.lower()]
         chosen = {*unsaved_logs, *subfolders, *reports} or set(stored)
     else:
@@ -330,15 +346,22 @@ def _builds_in(folder: Path, files: Sequence[Path]) -> list[Path]:
 
 
 def _is_stored_run(file: Path) -> bool:
-    """Whether a file is a saved report or a ticket. A damaged one counts, so that it is an error and not a gap."""
-    if file.suffix.lower() not in (".json", ".zip") or file.name.endswith(".key.json") or file.is_dir():
+    """Whether a file is a saved report or a ticket: any .json or .zip file but a saved diff, comparison or ticket key.
+
+    The content is not checked further, so that a damaged report shows as an error and is not silently skipped.
+    """
+    is_ticket_key = file.name.endswith(".key.json")  # it maps a ticket's aliases back to the real names
+    if file.suffix.lower() not in (".json", ".zip") or is_ticket_key or file.is_dir():
         return False
     with file.open("rb") as stream:
         return not _DIFF_OR_COMPARISON.match(decode_text(stream.read(SNIFFED_BYTES)))
 
 
 def _labels_for(runs: Sequence[Run]) -> list[str]:
-    """A distinct label for each run: its own, or else its name. Equal names get their folders, and then a number."""
+    """A distinct label for each run: the one from --label, or else the run's name.
+
+    Runs that share a name get their folder as a prefix. Labels that are still equal get a number.
+    """
     own_labels = [run.result.label if isinstance(run, Loaded) else None for run in runs]
     names = list(map(_run_name, runs))
     name_counts = Counter(name for name, label in zip(names, own_labels, strict=True) if not label)
@@ -362,7 +385,7 @@ def _run_name(run: Run) -> str:
 
 
 def _stem(path: Path) -> str:
-    """A folder's name, or a file's without its suffix. A package's suffix, or one with `.gz`, goes as a whole."""
+    """A folder's name, or a file's name without its suffix. A double suffix such as `.tar.gz` or `.txt.gz` goes too."""
     if path.is_dir():
         return path_text(path.absolute().name)
     package_name = without_suffix(path.name)
