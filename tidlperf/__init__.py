@@ -32,7 +32,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that `--help` and `record` do not load numpy.
+    # The public functions and classes are imported on first use, so that `--help` and `record` do not load numpy.
     if name in __all__:
         from tidlperf.api import functions
 

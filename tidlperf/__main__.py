@@ -4,14 +4,14 @@ import gc
 
 
 def main() -> None:
-    # A command is short and makes few cycles. Collecting among the imports and a long log's tables only costs time.
+    # A command is short-lived and makes few reference cycles, so the garbage collector would only cost time.
     gc.disable()
     from tidlperf import cli
 
     try:
         cli.main()
     finally:
-        gc.freeze()  # or Python collects once more on its way out
+        gc.freeze()  # otherwise Python still collects garbage at exit
 
 
 if __name__ == "__main__":

@@ -1,4 +1,7 @@
-"""The errors that tidlperf raises on purpose."""
+"""The errors that tidlperf raises on purpose.
+
+A `fact` says what is wrong, and a `remedy` what to do. Both are templates whose fields are filled from `evidence`.
+"""
 
 from typing import Any
 
@@ -11,7 +14,7 @@ class TidlperfError(Exception):
     def __init__(self, code: str, message: str | Message) -> None:
         if isinstance(message, str):
             message = Message((message,))
-        self.said = message  # not yet worded, so that the command line can word it in its own way
+        self.said = message  # kept as a Message, so that the command line can spell options as flags, not keywords
         self.code = code
         self.message = Audience.PYTHON.say(self.said)
         super().__init__(code, self.message)

@@ -42,7 +42,7 @@ def numbers_in_order(name: str) -> list[int | str]:
 
 
 def model_name(folder: str) -> str | None:
-    """A model's name: the last part of its artifacts folder's path that is not the same for every model."""
+    """A model's name from its artifacts folder's path, skipping generic parts: `work/yolox/artifacts` gives `yolox`."""
     for part in reversed(re.split(r"[/\\]", folder)):
         if part not in ("", ".", "..", "artifacts", "tempDir"):
             return part
@@ -141,12 +141,12 @@ def has_content(path: Path) -> bool:
 def content_at_risk(path: Path, limit: int) -> bytes:
     """The bytes that writing to the path would destroy: none for a stream, or for a file that does not exist.
 
-    A file over the limit is refused, since no output is that long.
+    A file of more than `limit` bytes is refused, since it is too long to be an earlier output of ours.
     """
     if is_stream(path):
         return b""
     try:
-        # Resolved as `staged` does, which also finds the file behind `absent/../name`.
+        # Resolve the path as `staged` will. Otherwise `missing-folder/../name` would seem not to exist.
         with path.resolve().open("rb") as file:
             content = file.read(limit + 1)
     except (FileNotFoundError, NotADirectoryError):
@@ -173,7 +173,8 @@ def write_together(contents: Sequence[tuple[Path, bytes]]) -> None:
     No file is replaced until each one has been written beside its target, and each stream has taken its content.
     """
     streams_first = sorted(contents, key=lambda output: not is_stream(output[0]))
-    with contextlib.ExitStack() as stack:  # it finishes them in reverse
+    # `staged` completes each write on exit, and the stack exits in reverse. So the streams are entered last.
+    with contextlib.ExitStack() as stack:
         for path, content in reversed(streams_first):
             stack.enter_context(staged(path, content))
 
@@ -196,7 +197,7 @@ def write_whole(path: Path, content: bytes) -> None:
 
 @contextlib.contextmanager
 def staged(path: Path, content: bytes, *, private: bool = False) -> Iterator[None]:
-    """Writes beside the target, and renames once the `with` block has succeeded.
+    """Writes `content` to a temporary file beside `path`, and renames it to `path` once the `with` block has succeeded.
 
     A failure leaves the old file as it was. Only its owner can read a `private` file.
     """
@@ -211,9 +212,9 @@ def staged(path: Path, content: bytes, *, private: bool = False) -> Iterator[Non
         if private:
             mode = 0o600
         elif target.exists():
-            mode = target.stat().st_mode & 0o777
+            mode = target.stat().st_mode & 0o777  # keep the old file's permissions
         else:
-            mode = 0o666
+            mode = 0o666  # the usual default, which the umask then narrows
         try:
             with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
                 file.write(content)

@@ -61,7 +61,7 @@ class Output(Struct, frozen=True):
 
 
 def choose_each(paths: Sequence[Path] | None, named: str | None, allowed: tuple[str, ...]) -> list[Output]:
-    """Each output path with its format. `named` is the value of --format, if the user gave one."""
+    """Each output path with its format. `named` is the value of --format, and `allowed` lists the default first."""
     targets = [Output(choose(path, name, allowed), path) for path, name in _format_names(paths, named, allowed)]
     if named and all(target.form.name != named for target in targets):
         raise usage("{--format} would change nothing: with several {--output}, each file's extension sets its format.")
@@ -78,7 +78,7 @@ def _refuse_repeats(paths: Iterable[Path]) -> None:
 
 
 def junit_outputs(paths: Sequence[Path] | None, named: str | None) -> list[Output]:
-    """The outputs that `choose_each` would make JUnit, even where it refuses one of the others."""
+    """The outputs whose format is JUnit. Unlike `choose_each`, this does not raise if another output is invalid."""
     return [Output(FORMATS[name], path) for path, name in _format_names(paths, named, OF_A_COMMAND) if name == "junit"]
 
 
@@ -87,7 +87,8 @@ def _format_names(
 ) -> Iterator[tuple[Path | None, str]]:
     """Each path with its format's name. The path is None for standard output.
 
-    With one path, the named format wins. With several, it serves only those whose extensions name no format.
+    `named` is the value of --format. With one path it overrides the extension. With several, it applies only to paths
+    whose extension is not an allowed format. The default is the first of `allowed`.
     """
     if not paths:
         yield None, named or allowed[0]
@@ -129,9 +130,9 @@ def render(subject: Subject, form: Format, view: View) -> bytes:
 
 
 def check_target(path: Path, form: Format, kind: str | None = None, inputs: Iterable[Path] = ()) -> None:
-    """Refuses a path that holds anything but an empty file, or an earlier output in this format.
+    """Refuses to overwrite one of the `inputs`, or any file but an empty one or our own earlier output in this format.
 
-    A saved report may be somebody's baseline, so only a result whose `kind` is a report replaces one.
+    `kind` is what will be written. A saved report may be somebody's baseline, so only another report may replace it.
     """
     files.refuse_overwriting(path, inputs)
     earlier = files.content_at_risk(path, limits.JSON_BYTES)
@@ -156,7 +157,7 @@ def check_target(path: Path, form: Format, kind: str | None = None, inputs: Iter
 
 
 def for_path(content: bytes, form: Format, path: Path) -> bytes:
-    """The content with the format's mark, unless the path is a pipe or a device."""
+    """The content, marked so that a later run recognizes the file as ours. A pipe or a device gets no mark."""
     if form.mark is None or files.is_stream(path):
         return content
     return form.mark(content)
@@ -199,14 +200,17 @@ def _text(subject: Subject, view: View) -> bytes:
 
 
 def screen_text(subject: Subject, view: View) -> str:
-    """The result as text for a terminal. A report's first screen leaves out more and more, until it fits."""
+    """The result as text for a terminal.
+
+    By default a report must fit one screen. Ever shorter layouts are tried until one fits, or else the last is used.
+    """
     from tidlperf.render import terminal
     from tidlperf.views.report import FIRST_SCREENS
 
-    is_first_screen = subject.kind == "report" and not (view.verbose or view.top or view.order == "execution")
-    attempts = len(FIRST_SCREENS) if is_first_screen else 1
-    for shortened in range(attempts):
-        text = terminal.render(document_of(subject, replace(view, shortened=shortened)), view.screen)
+    must_fit_one_screen = subject.kind == "report" and not (view.verbose or view.top or view.order == "execution")
+    layout_count = len(FIRST_SCREENS) if must_fit_one_screen else 1
+    for layout in range(layout_count):
+        text = terminal.render(document_of(subject, replace(view, shortened=layout)), view.screen)
         if text.count("\n") <= FIRST_SCREEN_LINES:
             break
     return text
@@ -242,7 +246,7 @@ def _csv(subject: Subject, view: View) -> bytes:
         sheet = columns.layer_sheet(subject, view.order, with_call=True)
     elif subject.kind == "comparison":
         sheet = comparison.run_sheet(subject)
-    elif subject.worst.by_work:
+    elif subject.worst.by_work:  # a diff in which a side has no layer times, so its sections' MACs are compared
         sheet = diff.section_changes(subject)
     else:
         sheet = diff.layer_changes(subject)

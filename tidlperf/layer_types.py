@@ -95,6 +95,7 @@ def number_of_short_name(name: str) -> int:
     """
     matching = [full_name for full_name in _NUMBERED if same_type(full_name, short_type(name))]
     if not matching and name.isalnum():
+        # Treat each capitalized word as a prefix: `DataConv` becomes the pattern `Data[a-z]*Conv`.
         word_starts = re.split(r"(?<=.)(?=[A-Z])", name)
         pattern = re.compile("[a-z]*".join(word_starts))
         matching = [full_name for full_name in _NUMBERED if pattern.match(full_name)]

@@ -108,6 +108,7 @@ class Audience(Enum):
         return self._remedy_text(words(template, evidence))
 
     def _remedy_text(self, remedy: Words) -> str:
+        """The remedy as text. A ticket's reader gets none if it names one of our options or commands."""
         needs_tidlperf = not all(isinstance(piece, str) for piece in remedy)
         if needs_tidlperf and self is Audience.TICKET:
             return ""
@@ -139,7 +140,7 @@ def _as_keyword(option: Option) -> str:
         return _IN_PYTHON[option.name]
     literals = []
     for value in option.values:
-        if isinstance(value, int) or value.isupper():  # capitals stand for a value, as in NAME
+        if isinstance(value, int) or value.isupper():  # a word in capitals, such as NAME, is a placeholder
             literals.append(str(value))
         else:
             literals.append(f'"{value}"')
@@ -172,11 +173,11 @@ def words(template: str, evidence: Mapping[str, Any], clauses: Mapping[str, str]
 
 def _fill_fields(template: str, evidence: Mapping[str, Any], clauses: Mapping[str, str]) -> Iterator[Piece]:
     """The template's own text and its fields' values, in order. The module's docstring lists the fields."""
-    for text, name, form, _ in string.Formatter().parse(template):
+    for text, name, form, _ in string.Formatter().parse(template):  # a field is {name:form}
         yield text
         if not name:
             continue
-        if name.startswith("--"):
+        if name.startswith("--"):  # {--by stage} has its value in the name, and {--split:sizes} in the evidence
             option, *values = name.removeprefix("--").split()
             arguments = evidence[form] if form else tuple(values)
             if not isinstance(arguments, tuple):
@@ -184,9 +185,9 @@ def _fill_fields(template: str, evidence: Mapping[str, Any], clauses: Mapping[st
             yield Option(option, arguments)
         elif name.startswith("tidlperf "):
             yield Command(name.removeprefix("tidlperf "))
-        elif form == "clause":
+        elif form == "clause":  # the evidence gives the key of a clause, which is a template itself
             yield from _fill_fields(clauses[evidence[name]], evidence, clauses)
-        elif form in _OPTIONAL:
+        elif form in _OPTIONAL:  # these fields vanish if the evidence lacks them
             if name in evidence:
                 yield _OPTIONAL[form].format(evidence[name])
         else:
@@ -194,9 +195,10 @@ def _fill_fields(template: str, evidence: Mapping[str, Any], clauses: Mapping[st
 
 
 def _format_field(datum: Any, form: str) -> str | Option:
+    """One field's value in the given `form`: one that the module's docstring lists, or else a Python format spec."""
     if form == "option":
         return Option(datum)
-    if form.startswith("#"):
+    if form.startswith("#"):  # {tables:#table} gives "3 tables"
         return plural(datum, form[1:])
     if form in _WORDINGS:
         return _WORDINGS[form](datum)
@@ -209,7 +211,7 @@ def _as_networks(sizes: Sequence[int]) -> str:
         return f"one network of {plural(sizes[0], 'subgraph')}"
     if set(sizes) == {1}:
         return f"{len(sizes)} networks of one subgraph each"
-    return f"{len(sizes)} networks, of {listing(sizes[:-1], 12)} and {sizes[-1]} subgraphs"
+    return f"{len(sizes)} networks, of {listing(sizes[:-1], most=12)} and {sizes[-1]} subgraphs"
 
 
 _WORDINGS: dict[str, Callable[[Any], str]] = {

@@ -959,28 +959,35 @@ def notice(which: Warn, /, file: str | None = None, line: int | None = None, **e
 
 
 def once_for_all_runs(notices: Iterable[Notice]) -> list[Notice]:
-    """The warnings of a diff or a comparison, with one that several runs have given once, naming the runs."""
+    """The warnings of a diff or a comparison. A warning that several runs have is merged into one that names them."""
     alike: dict[Hashable, list[Notice]] = {}
     for warning in notices:
-        # A diff's warning names its run as the side. A comparison has no sides, and names the run as the network.
+        # In a diff, `side` names the run, and warnings about different networks must stay apart.
+        # In a comparison, `network` holds the run's name instead, so it must not be part of the key.
         network = warning.network if warning.side else None
         alike.setdefault((warning.code, warning.message, bool(warning.side), network), []).append(warning)
     return [warning for group in alike.values() for warning in _merge_runs(group)]
 
 
 def _merge_runs(alike: list[Notice]) -> list[Notice]:
-    """The same warning of several runs as one that names them; or unchanged, if that would lose where it is from."""
+    """Merges several runs' copies of one warning into a single warning that names the runs.
+
+    The copies are returned unchanged if merging would hide where each comes from.
+    """
     first = alike[0]
-    if first.side:
+    if first.side:  # the warnings are from a diff
         if len({warning.side for warning in alike}) == 1:
             return alike
-        if len({warning.file for warning in alike}) > 2:  # the side alone would not say which files
+        if (
+            len({warning.file for warning in alike}) > 2
+        ):  # a side has several files, and "Both runs" would not say which
             return alike
         return [replace(first, side="Both runs", file=None, line=None)]
-    names = [warning.network or PurePath(warning.file or "").name for warning in alike]
-    if len(alike) == 1 or not all(names):
+    # In a comparison, a warning's `network` holds the name of its run.
+    run_names = [warning.network or PurePath(warning.file or "").name for warning in alike]
+    if len(alike) == 1 or not all(run_names):
         return alike
-    return [replace(first, network=listing(dict.fromkeys(names), 3), file=None, line=None)]
+    return [replace(first, network=listing(dict.fromkeys(run_names), most=3), file=None, line=None)]
 
 
 def ordered(notices: Iterable[Notice]) -> tuple[Notice, ...]:

@@ -1,4 +1,4 @@
-"""Work done ahead on two threads. It pays for numpy's loops, which release the interpreter."""
+"""A `map` that works ahead on two threads. It helps when the work is in numpy's loops, which release the GIL."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -7,11 +7,14 @@ from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-_THREADS = 2  # more would only wait for the interpreter
+_THREADS = 2  # more would only wait for the GIL
 
 
 def map_ahead(work: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
-    """Like `map`, but it works a few items ahead. The first is done alone, so short work starts no thread."""
+    """Like `map`, but threads work on the next few items while the caller handles a result.
+
+    The first item is done on the calling thread, so that a single item starts no threads.
+    """
     items = iter(items)
     yield from map(work, islice(items, 1))
     try:

@@ -63,10 +63,11 @@ def soc_named(name: str) -> Soc:
         return soc
     import difflib
 
-    same_letters = [key for key in _BY_KEY if sorted(key) == sorted(_key(name))]
-    close = same_letters or difflib.get_close_matches(_key(name), _BY_KEY, n=1)
-    hint = f"Did you mean {_BY_KEY[close[0]][0]}? " if close else ""
-    known = ", ".join(name for name, _ in _BY_KEY.values())
+    # Prefer a name whose letters were only swapped, as in TDA4MV.
+    anagrams = [key for key in _BY_KEY if sorted(key) == sorted(_key(name))]
+    close_keys = anagrams or difflib.get_close_matches(_key(name), _BY_KEY, n=1)
+    hint = f"Did you mean {part_name(close_keys[0])}? " if close_keys else ""
+    known = ", ".join(spelling for spelling, _ in _BY_KEY.values())
     raise usage(
         "Unknown SoC {name}.",
         "{hint}Known: {known}. For another part, give {--clock-mhz}.",
@@ -77,17 +78,20 @@ def soc_named(name: str) -> Soc:
 
 
 def socs_fitting(l2_kb: int | None, msmc_kb: int | None, device_id: int | None) -> Sequence[Soc]:
-    """The SoCs that a device config may mean. Memory sizes come first: real configs misnumber the device."""
+    """The SoCs that a device config may describe, from its L2 size, its MSMC size and its DEVICE_NAME number.
+
+    The memory sizes are trusted over the number, because real configs sometimes have the wrong number.
+    """
     same_l2 = [soc for soc in SOCS if soc.l2_kb == l2_kb]
     same_memory = []
     for soc in same_l2:
-        has_the_older_size = soc.device_id == _SHARED_ID and msmc_kb == _SHARED_MSMC_KB
-        if msmc_kb == soc.msmc_kb or has_the_older_size:
+        has_release_8_6_size = soc.device_id == _SHARED_ID and msmc_kb == _SHARED_MSMC_KB
+        if msmc_kb == soc.msmc_kb or has_release_8_6_size:
             same_memory.append(soc)
     same_id = []
     if device_id is not None:
         same_id = [soc for soc in SOCS if soc.device_id == device_id & 0xFF]  # the low byte is the device
-    # A J721E whose MSMC was lowered to another part's size is still told by its number.
+    # The number wins in one case: a J721E config whose MSMC size was lowered until it equals another SoC's.
     if same_memory and l2_kb == _J721E.l2_kb and same_id == [_J721E]:
         return same_id
     same_l2_and_id = [soc for soc in same_l2 if soc in same_id]

@@ -20,6 +20,7 @@ def count(value: float | None) -> str:
 
 def short_millis(ms: float) -> str:
     """A time with about three digits, for a figure that is no measurement or is only a summary."""
+    # The thresholds lie just under 100, 10 and 1, so that a value which rounds up to one of those gains no digit.
     if abs(ms) >= 99.95:
         return f"{ms:,.0f}"
     if abs(ms) >= 9.995:
@@ -82,9 +83,9 @@ def plural(number: int, noun: str) -> str:
 
 
 def listing(items: Iterable[object], most: int = 6) -> str:
-    """The items with commas between them. A list that is two or more over `most` ends as in `and 4 more`."""
+    """The items with commas between them. A long list is cut to `most` items, and ends as in `and 4 more`."""
     words = [str(item) for item in items]
-    if len(words) > most + 1:
+    if len(words) > most + 1:  # a single extra item is shown, rather than "and 1 more"
         return f"{', '.join(words[:most])} and {len(words) - most:,} more"
     return ", ".join(words)
 
@@ -96,7 +97,7 @@ def layer_list(ids: Sequence[object]) -> str:
 
 def giga(macs: float | None) -> str:
     """A count of MACs in billions, with three decimals."""
-    return millis(None if macs is None else macs / 1e9)
+    return millis(None if macs is None else macs / 1e9)  # not a time, but formatted like one
 
 
 def signed_ms(value: float) -> str:

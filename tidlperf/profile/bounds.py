@@ -38,14 +38,13 @@ class Bounds(Struct, frozen=True):
         return replace(self, low=self.low * factor, high=self.high * factor)
 
     def held_to(self, limit: float, measured: float) -> Ruling:
-        """Whether the figure is within the limit.
-
-        Without a verdict, the ruling's first doubts are those that keep the `measured` figure from giving one.
-        """
+        """Whether the figure is within the limit. If the limit lies between the bounds, the ruling lists the doubts."""
         if self.low > limit:
             return Ruling(fits=False)
         if self.high <= limit:
             return Ruling(fits=True)
+        # List first the doubts that block the verdict which the measurement suggests. A measurement over the limit
+        # suggests a miss, and that is blocked by the doubts on the lower bound. A pass is blocked by the upper bound's.
         if measured > limit:
             doubts = [*gravest_first(self.below), *gravest_first(self.above)]
         else:

@@ -53,7 +53,8 @@ Effect = Literal[
     "uneven",  # each frame's time is true, and none is typical
     "unknown",
 ]
-# The smallest figure that a doubt spoils. It spoils all the larger ones too. `board` is what the board really does.
+# A doubt's reach is the smallest figure that it makes unreliable; it affects all the larger ones too. They are one
+# layer's time, the layers' sum, a whole inference, and what the board really does.
 Reach = Literal["layer", "sum", "inference", "board"]
 
 
@@ -305,7 +306,7 @@ def may_be_too_low(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
 
 
 def reaching(figure: Reach, doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
-    """The doubts that spoil this kind of figure: those whose reach is this figure or a smaller one."""
+    """The doubts that affect this kind of figure. A doubt about one layer also affects the sum, but not the reverse."""
     smallest_first = get_args(Reach)
     size = smallest_first.index(figure)
     return tuple(doubt for doubt in doubts if smallest_first.index(TERMS[doubt].reach) <= size)
@@ -314,7 +315,7 @@ def reaching(figure: Reach, doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
 def explained(doubt: Doubt, *, of_several: bool = False) -> Message:
     """The doubt's cause and remedy, worded to follow a colon or a "but".
 
-    `of_several` says that the report has several networks. --wall-ms times only one, so the remedy is then another.
+    `of_several` says that the report has several networks. --wall-ms can time only one, so it is then not suggested.
     """
     terms = TERMS[doubt]
     if of_several and "{--wall-ms}" in terms.remedy:

@@ -1,4 +1,8 @@
-"""A `Profile`: one network as it ran, with its total at each level of time and its latency."""
+"""A `Profile`: one network as it ran, with its total at each level of time and its latency.
+
+A *floor* is the fewest cycles in which the hardware could run a layer; it is used when there is no trace or estimate.
+A *reference* is the runtime's own timer around a whole subgraph. A *doubt* is a reason why a figure may be wrong.
+"""
 
 import operator
 from collections.abc import Iterable, Iterator, Sequence
@@ -61,8 +65,8 @@ BASIS_NAMES: dict[Basis, str] = {
     "layers": "the layers alone",
     "estimate": "the compiler's estimate",
 }
-# A call that the traced application timed holds all of its inference, whichever tables were lost.
-_SPOIL_A_TRACED_CALL: tuple[Doubt, ...] = (
+# The doubts that also apply to a call timed with tracing on. Lost rows or tables do not, since the timer covers it all.
+_DOUBTS_ON_A_TRACED_CALL: tuple[Doubt, ...] = (
     "last-run-failed",
     "inflated",
     "network-missing",
@@ -70,7 +74,7 @@ _SPOIL_A_TRACED_CALL: tuple[Doubt, ...] = (
     "name-guessed",
     "mixed",
 )
-_SPOIL_ONLY_THE_LAYERS: tuple[Doubt, ...] = ("multi-core", "one-round")  # a reference covers all cores and rounds
+_DOUBTS_ON_LAYERS_ONLY: tuple[Doubt, ...] = ("multi-core", "one-round")  # a reference covers all cores and rounds
 
 
 def narrowest(bases: Iterable[Basis]) -> Basis:
@@ -185,12 +189,13 @@ class MeasuredNetwork(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def input_shapes(self) -> list[Shape]:
         """The first subgraph's inputs, which are the model's unless nodes on Arm come first. Empty when unknown."""
-        if self.conditions.partial or not self.subgraphs:
+        if self.conditions.partial or not self.subgraphs:  # the subgraph that was left out may be the first
             return []
         first = self.subgraphs[0]
+        # TIDL gives each input and each output a Data layer. The inputs are those that read no other layer.
         inputs = [layer for layer in first.untimed if layer.type == layer_types.DATA and not layer.inputs]
         shapes = [layer.output_shape for layer in inputs]
-        if not any(shapes):
+        if not any(shapes):  # fall back on what the first timed layer reads
             first_layer = min(first.layers, key=lambda layer: layer.id)
             shapes = [first_layer.input_shape]
         return [dimensions for dimensions in shapes if dimensions]
@@ -232,12 +237,13 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
     @cached_property
     def paths(self) -> dict[str | None, SectionPath]:
         """Each section's path, by its name."""
-        paths: dict[str | None, SectionPath] = {None: ()}
+        paths: dict[str | None, SectionPath] = {None: ()}  # None is the parent of a top-level section
         for section in self.sections:
             paths[section.name] = (*paths[section.parent], section.name)
         return paths
 
     def subgraph_of(self, key: LayerKey) -> Subgraph:
+        # A key counts the subgraphs of the whole report, in which this network's are consecutive.
         return self.subgraphs[key.subgraph - self.subgraphs[0].index]
 
     @property
@@ -263,7 +269,10 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
 
     @cached_property
     def work(self) -> int | None:
-        """The network's MACs, which size its parts when there are only floors. None with times, or with no MACs."""
+        """The network's MACs, if its layers have only floors. Shares are then of MACs, since there is no time to share.
+
+        None if the layers have measured or estimated times, or if no MACs are known.
+        """
         if self.origin.has_times:
             return None
         in_sections = sum(section.macs or 0 for section in self.sections if section.parent is None)
@@ -286,7 +295,7 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
         conditions = self.conditions
         facts: dict[Doubt, bool] = {
             "estimate": not self.origin.measured,
-            "not-offloaded": self.diagnosis not in (None, "no-table"),
+            "not-offloaded": self.diagnosis not in (None, "no-table"),  # any other means that the C7x did not run it
             "last-run-failed": conditions.last_run_failed,
             "inflated": conditions.inflated,
             "multi-core": conditions.multi_core,
@@ -297,6 +306,7 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
             "guessed": conditions.guessed,
             "slipped": conditions.slipped,
             "parts-unsure": conditions.parts_unsure,
+            # A wrong name changes the figures only if the user picked the network by that name.
             "name-guessed": conditions.name_guessed and conditions.chosen_by_name,
             "mixed": conditions.mixed,
         }
@@ -321,7 +331,7 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
 
     @property
     def latency(self) -> Total | None:
-        """The one time that leads every screen: as much of a call as is known. None with nothing but floors."""
+        """The headline time: the total that covers the most of a call. None if there are only floors."""
         if self.only_floors and "call" not in self.totals:
             return None
         return self.highest
@@ -342,7 +352,7 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
 
     @property
     def items_per_second(self) -> float | None:
-        """The batch over the latency. Where either is unknown or 0, that value is passed on."""
+        """The batch size divided by the latency. If either is None or 0, so is the result."""
         if not self.batch:
             return self.batch
         if not self.latency_ms:
@@ -351,14 +361,17 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
 
     @property
     def ddr_gb_per_s(self) -> float | None:
-        """The DDR traffic over the latency. None where either is unknown, or the latency is in doubt."""
+        """The DDR traffic divided by the latency. None if either is unknown, or if the latency is in doubt.
+
+        Two doubts are tolerated: that the latency is an estimate, and that it leaves out the nodes on Arm.
+        """
         latency = self.latency
         if not (self.ddr_mb and latency):
             return None
         if any(doubt not in ("estimate", "arm-untimed") for doubt in latency.doubts):
             return None
-        ms = latency.plausible_ms or latency.ms
-        return self.ddr_mb / ms if ms else None
+        ms = latency.plausible_ms or latency.ms  # `ddr_mb` leaves out implausible estimates, so the time does too
+        return self.ddr_mb / ms if ms else None  # MB per ms is GB per second
 
     @property
     def ddr_use(self) -> float | None:
@@ -385,28 +398,34 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
         return sorted(widths & {8, 16})
 
     def total_ms(self, level: TimeLevel) -> float | None:
-        """The time at one level. None for a level that was not measured, and for mere floors."""
+        """The time at one level. None if that level is not known, or if its total is only a sum of floors."""
         if level not in self.totals or (level == "layers" and self.only_floors):
             return None
         return self.totals[level].ms
 
     def timing_of(self, layers: Sequence[Layer], cycles: float | None = None, calls: float | None = None) -> Timing:
-        """The time of some layers. `cycles` is their total, where that is not their sum; `calls` replaces their own."""
-        weighted = [(layer, layer.calls_per_inference if calls is None else calls) for layer in layers]
+        """The time that these layers take in one inference, and their time in each sampled frame.
+
+        If given, `cycles` is used instead of the layers' sum, and `calls` instead of each layer's calls per inference.
+        """
+        with_calls = [(layer, layer.calls_per_inference if calls is None else calls) for layer in layers]
         if cycles is None:
-            cycles = sum(layer.cycles * times for layer, times in weighted)
+            cycles = sum(layer.cycles * count for layer, count in with_calls)
         ms = self.ms(cycles)
-        samples_by_layer = ([sample * times for sample in layer.samples] for layer, times in weighted)
+        samples_by_layer = ([sample * count for sample in layer.samples] for layer, count in with_calls)
         frames = [self.ms(sum(frame)) for frame in zip(*samples_by_layer, strict=False)]
         plausible_ms = None
-        if self.origin is ESTIMATED:
-            implausible_cycles = sum(layer.cycles * times for layer, times in weighted if layer.estimate_implausible)
+        if self.origin is ESTIMATED:  # the compiler's estimate for a layer can contradict that layer's own shapes
+            implausible_cycles = sum(layer.cycles * count for layer, count in with_calls if layer.estimate_implausible)
             plausible_ms = ms - self.ms(implausible_cycles)
         return Timing(ms=ms, frames=frames, plausible_ms=plausible_ms)
 
 
 def _doubts_below_the_call(profile: Profile) -> tuple[Doubt, ...]:
-    """The doubts on every level under the call: the profile's own, and those for work that only a call includes."""
+    """The doubts on any total short of the whole call.
+
+    They are the profile's own doubts, plus those for work that a table omits: Arm nodes, and a batch's other rounds.
+    """
     doubts = list(profile.doubts)
     if profile.arm_nodes or profile.nodes_on_arm:
         doubts.append("arm-untimed")
@@ -427,7 +446,10 @@ def _estimated_total(profile: Profile) -> Total:
 
 
 def _measured_totals(profile: Profile) -> Iterator[Total]:
-    """The totals that a trace gives: the layers', then the network's and that with copy-in, if the log has them."""
+    """The totals that a trace gives, from the lowest level up.
+
+    There is always the layers' total. The network's total needs a reference, and the next level needs copy-in times.
+    """
     subgraphs = profile.subgraphs
     doubts = _doubts_below_the_call(profile)
 
@@ -448,6 +470,7 @@ def _measured_totals(profile: Profile) -> Iterator[Total]:
     if not profile.reference_cycles:
         return
     timers = frozenset(subgraph.reconciliation.reference for subgraph in subgraphs)
+    # The gap is the time that the reference counts beyond the layers' sum.
     first_gap = per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.first_frame_gap_cycles)
     first_frame_ms = None
     if first_cycles and first_gap is not None:
@@ -460,9 +483,9 @@ def _measured_totals(profile: Profile) -> Iterator[Total]:
             [subgraph.calls_per_inference for subgraph in subgraphs],
         ),
         timers=timers,
-        from_cycles=not timers.issubset(TIME_REFERENCES),
+        from_cycles=not timers.issubset(TIME_REFERENCES),  # those timers print a time, and the others print cycles
         first_frame_ms=first_frame_ms,
-        doubts=tuple(doubt for doubt in doubts if doubt not in _SPOIL_ONLY_THE_LAYERS),
+        doubts=tuple(doubt for doubt in doubts if doubt not in _DOUBTS_ON_LAYERS_ONLY),
     )
     yield network
     if with_copy_in := _total_with_copy_in(profile, network):
@@ -476,7 +499,10 @@ def _sampled_table_cycles(subgraph: Subgraph) -> list[int]:
 
 
 def _total_with_copy_in(profile: Profile, network: Total) -> Total | None:
-    """The total at the level `parts`, whose frames are the network's plus a constant. None if the log lacks it."""
+    """The total at the level `parts`: the C7x's processing time plus copying the input in. None if either is unknown.
+
+    Its sampled frames are the `network` total's frames, each shifted by the difference between the two totals.
+    """
     process_ms = per_inference(profile.subgraphs, lambda subgraph: subgraph.process_ms)
     copy_in_ms = per_inference(profile.subgraphs, lambda subgraph: subgraph.copy_in_ms)
     if not process_ms or copy_in_ms is None:
@@ -497,17 +523,21 @@ def _call_total(profile: Profile) -> Total | None:
     call = profile.call
     if not (call and call.ms and call.ms > 0):
         return None
-    timed_apart = call.wall_source in TIMED_APART
+    timed_without_tracing = call.wall_source in TIMED_APART
     doubts: list[Doubt] = []
-    if not timed_apart:
-        doubts = [doubt for doubt in profile.doubts if doubt in _SPOIL_A_TRACED_CALL]
+    if not timed_without_tracing:  # the call's time comes from the traced run, so it shares that run's doubts
+        doubts = [doubt for doubt in profile.doubts if doubt in _DOUBTS_ON_A_TRACED_CALL]
+    # A call cannot be faster than its layers. With no trace, their floors are the only firm lower bound.
     under_floors = False
     if not profile.origin.measured:
         floor_cycles = sum(layer.floor_cycles or 0 for layer in profile.layers)
         under_floors = call.ms < profile.ms(floor_cycles)
-    if under_floors or (call.is_too_short and not profile.conditions.inflated):  # inflated cycles contradict nothing
+    # Cycles that debug prints have inflated may rightly exceed the call.
+    under_its_parts = call.is_too_short and not profile.conditions.inflated
+    if under_floors or under_its_parts:
         doubts.append("call-too-short")
-    each_ms = call.each_ms if timed_apart else ()  # printing makes a traced call's spread say nothing
+    # A traced call includes the printing of tables, so the spread of such calls is meaningless.
+    each_ms = call.each_ms if timed_without_tracing else ()
     return Total(
         level="call",
         ms=call.ms,

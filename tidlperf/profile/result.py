@@ -1,4 +1,8 @@
-"""A `Result`: the profiles of all that was given, with what they mean for the user."""
+"""A `Result`: the profile of each network that was given, with the findings and the budget's verdict.
+
+Networks run *in turns* when one loop calls them one after another. A *round* is the calls that one C7x core runs for
+one frame. Networks are referred to by their index in `profiles`, which is also their `number`.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -35,8 +39,8 @@ from tidlperf.trace.types import Array
 
 MEDIAN = 50
 DEFAULT_PERCENTILE = 95
-OTHER_STAGES = "other"
-_FRAMES_FOR_THE_WORST = 100
+OTHER_STAGES = "other"  # the name of the stage that holds the rest of the frame
+_FRAMES_NEEDED_FOR_P100 = 100
 
 
 class Goal(Struct, frozen=True):
@@ -47,11 +51,14 @@ class Goal(Struct, frozen=True):
 
     @property
     def frames_needed(self) -> int:
-        """The frames that a pass needs. With fewer, a named percentile is only the worst frame."""
-        if not self.percentile_named:
+        """How many frames must be measured before the budget can count as met.
+
+        With fewer than 100 frames, p99 is simply the worst frame, and a rare late one could be missed.
+        """
+        if not self.percentile_named:  # only a percentile that the user asked for needs a minimum
             return 1
         if self.percentile == 100:
-            return _FRAMES_FOR_THE_WORST
+            return _FRAMES_NEEDED_FOR_P100
         return math.ceil(round(100 / (100 - self.percentile), 6))  # rounded first, or float error would add a frame
 
 
@@ -95,7 +102,7 @@ class Finding(FindingFigures, frozen=True, kw_only=True):
 
     @property
     def is_to_be_asked(self) -> bool:
-        """Whether the finding is a question to send to TI. False inside a ticket, which is the question itself."""
+        """Whether the finding has no known fix, and advises sending TI a ticket. Never true inside a ticket."""
         return not self.needs and Command("ticket") in self.action.remedy
 
 
@@ -153,7 +160,11 @@ class RoundTimes(Struct, frozen=True, eq=False, kw_only=True):
     wait_ms: float | None = None  # for other networks on its core. It is inferred, and part of the times
 
     def at(self, goal: Goal) -> float | None:
-        """The time at the goal's percentile. None where one was named, and the frames are not known."""
+        """The frame time at the goal's percentile.
+
+        Without the individual frames, the typical time stands in for the default percentile. It does not stand in for
+        a percentile that the user asked for, so the result is then None.
+        """
         if goal.percentile == MEDIAN:
             return self.typical_ms
         if len(self.ms) > 1:
@@ -162,8 +173,8 @@ class RoundTimes(Struct, frozen=True, eq=False, kw_only=True):
 
 
 def nearest_rank(count: int, percentile: float) -> int:
-    """The percentile's rank, from 1. A percentile is never interpolated, so it is a figure that was measured."""
-    return max(1, math.ceil(round(count * percentile / 100, 9)))
+    """The percentile's position among `count` sorted values, from 1. It never interpolates between measurements."""
+    return max(1, math.ceil(round(count * percentile / 100, 9)))  # rounded first, or float error could add a rank
 
 
 def at_percentile(values: Array, percentile: float) -> float:
@@ -275,12 +286,12 @@ class Application(Struct, frozen=True, kw_only=True):
 
     @property
     def frame_is_open(self) -> bool:
-        """Whether the calls were timed, but allow more than one answer to what a frame is."""
+        """Whether the calls were timed, but it is ambiguous how many of them make one frame."""
         return self.frame_ms is None and any(call.per_second for call in self.calls)
 
     @property
     def largest_work(self) -> Stage | None:
-        """The largest stage of work outside the network."""
+        """The largest single stage of work outside the network. `stages` is sorted, so that is the first to qualify."""
         for stage in self.stages:
             if not (stage.waiting or stage.is_network or stage.name == OTHER_STAGES):
                 return stage
@@ -341,7 +352,11 @@ class Result(Measurements, frozen=True, kw_only=True):
 
     @property
     def hides_architecture(self) -> bool:
-        """Whether this is a ticket that was redacted of its model, so that its sender may have seen more findings."""
+        """Whether this comes from a ticket whose redaction removed the model's shapes, kinds and edges.
+
+        The sender may then have seen findings that this report lacks.
+        """
+        # There was a model if a trace was matched with one, or if there is no trace and the figures are estimates.
         had_a_model = any(subgraph.model_match for subgraph in self.subgraphs) or not self.origin.measured
         return bool(self.redaction and had_a_model and not level_named(self.redaction).keeps_architecture)
 
@@ -397,11 +412,11 @@ class Result(Measurements, frozen=True, kw_only=True):
 
     @property
     def rounds(self) -> list[Round]:
-        """Every round of the report. Networks in turns on one core share a round, and any other has its own."""
-        shared = {number for turns in self.in_turns for number in turns.networks}
+        """Every round of the report. Networks that take turns on one core share a round; any other has its own."""
+        networks_in_turns = {number for turns in self.in_turns for number in turns.networks}
         rounds = [on_one_core for turns in self.in_turns for on_one_core in self._split_by_core(turns)]
         for profile in self.profiles:
-            if profile.number not in shared:
+            if profile.number not in networks_in_turns:
                 rounds.append(Round(networks=(profile.number,), calls=(1,)))
         return rounds
 
@@ -412,8 +427,9 @@ class Result(Measurements, frozen=True, kw_only=True):
         return next((times.of for times in self.round_times if times.of.networks == networks), None)
 
     def _split_by_core(self, turns: Round) -> Iterator[Round]:
-        """A round for each group of the networks whose cores overlap."""
+        """Splits networks that take turns into one round for each group that has a core in common."""
         groups: list[list[tuple[Profile, float]]] = []
+        # A network uses a range of cores. In order of first core, it can only overlap the group just before it.
         for profile, calls in sorted(self.members(turns), key=lambda member: member[0].cores.start):
             joins_last_group = groups and any(profile.cores.start in other.cores for other, _ in groups[-1])
             if not joins_last_group:
@@ -421,9 +437,9 @@ class Result(Measurements, frozen=True, kw_only=True):
             groups[-1].append((profile, calls))
         for group in groups:
             calls_by_network = {profile.number: calls for profile, calls in group}
-            most = max(calls_by_network.values())
-            if most != 1:  # a round has one call of its most frequent network
-                calls_by_network = {number: calls / most for number, calls in calls_by_network.items()}
+            most_calls = max(calls_by_network.values())
+            if most_calls != 1:  # rescale, since a round is defined as one call of its most frequent network
+                calls_by_network = {number: calls / most_calls for number, calls in calls_by_network.items()}
             networks = tuple(sorted(calls_by_network))
             yield Round(networks, tuple(calls_by_network[number] for number in networks))
 
@@ -432,7 +448,7 @@ class Result(Measurements, frozen=True, kw_only=True):
         return [(self.profiles[number], calls) for number, calls in zip(of.networks, of.calls, strict=True)]
 
     def added_up(self, of: Round, figure: Callable[[Profile], float | None]) -> float | None:
-        """A figure added up over a round's calls. None when one of its networks lacks the figure."""
+        """The sum of each network's `figure` times its calls in the round. None if any figure is unknown or 0."""
         figures = [(figure(profile), calls) for profile, calls in self.members(of)]
         if not all(value for value, _ in figures):
             return None

@@ -1,4 +1,8 @@
-"""The parts of a profile: its layers, subgraphs and sections, its call, and what it ran on."""
+"""The parts of a profile: its layers, subgraphs and sections, its call, and what it ran on.
+
+Each call of a subgraph prints one *table* of layer cycles. A *reference* is the runtime's own timer around that call,
+and the *gap* is how far it exceeds the table's sum. A *floor* is the fewest cycles that the hardware could need.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -35,6 +39,7 @@ class Origin(Struct, frozen=True):
 
     measured: bool
     has_times: bool  # floors say what the hardware could do, and not what a layer takes
+    # The headings and the unit under which its figures are shown.
     cycles: str
     ms: str
     unit: str
@@ -225,7 +230,7 @@ class Timeline(Struct, frozen=True, kw_only=True):
 
     @property
     def is_sound(self) -> bool:
-        """Whether the lengths, ranges and order of a stored timeline can be right."""
+        """Whether a timeline that was read from a file is valid: equal columns, indices in range, places increasing."""
         count = len(self.cycles)
         if count == 0:
             return False
@@ -289,7 +294,10 @@ class TimedSubgraph(SubgraphFigures, frozen=True, kw_only=True, dict=True):
 
     @property
     def frames_known(self) -> History | None:
-        """The layers' cycles in every intact frame, or in the sample that a saved report keeps. None with neither."""
+        """The layers' cycles frame by frame. None if no frames are known.
+
+        A log gives the full `history`. A saved report keeps only a sample of frames, so one is built from that.
+        """
         if self.history or not self.sample_frames:
             return self.history
         layers = sorted(self.layers, key=attrgetter("id"))
@@ -326,7 +334,8 @@ def per_inference(
 ) -> float | None:
     """A figure added up over the subgraphs' calls in one inference. None when a subgraph lacks the figure.
 
-    `figure` is that of one call, or with `of_table` that of one table.
+    `figure` normally covers one call of a subgraph. With `of_table` it covers one table, which shows only one round
+    of a batch, so it is multiplied by the batch's rounds too.
     """
     if not subgraphs:
         return None
@@ -351,15 +360,15 @@ class Conditions(Struct, frozen=True, kw_only=True):
     rounds_unknown: bool = False  # it runs a batch in rounds, of which a table shows one
     mixed: bool = False  # its frames are of unlike kinds, or step from one timing to another
     guessed: bool = False  # another interpretation of the log gives it another total
-    largest_factor: float | None = None  # where its tables or name are guessed, the most that it may be of its total
+    largest_factor: float | None = None  # if its tables or name are guessed, the true total may be this many times ours
     parts_unsure: bool = False  # rows are missing, and nothing confirms how many subgraphs its run has
     last_run_failed: bool = False  # a log ends with a run that failed or measured nothing, so the figures may be stale
     slipped: bool = False  # some inferences lack a table
     tables_lost: int = 0  # calls of its run that printed their time, and no table
     network_missing: bool = False  # its run loaded a model that has no tables
-    name_guessed: bool = False  # only the order of loading gave it
+    name_guessed: bool = False  # its name was inferred only from the order in which models were loaded
     chosen_by_name: bool = False  # --subgraph asked for it by that name
-    test_application: bool = False  # TI's ran it, which runs nothing on Arm
+    test_application: bool = False  # TI's test application ran it, which runs no nodes on Arm
     layer_source: LayerSource = "artifacts"
 
     @property
@@ -447,7 +456,7 @@ class Call(Struct, frozen=True, kw_only=True):
 
     @property
     def is_too_short(self) -> bool:
-        """Whether the call is shorter than its own parts, which are then of another run or clock."""
+        """Whether the call is shorter than the sum of its parts. They then come from another run, or a wrong clock."""
         return bool(self.wall_ms and self.parts_ms > self.wall_ms * (1 + MEDIAN_SLACK))
 
     def ms_of(self, name: str) -> float | None:
