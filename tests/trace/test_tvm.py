@@ -131,7 +131,8 @@ def test_a_join_that_types_cannot_confirm_is_a_warning(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("positions", "confirmed"), [((1, 2, 3, 4), True), ((1, 3, 2, 4), False), ((1, 2, 4, 3), True)]
+    ("positions", "confirmed"),
+    [((1, 2, 3, 4), True), ((1, 3, 2, 4), False), ((1, 2, 4, 3), True), ((None,) * 4, False)],
 )
 def test_types_confirm_nothing_if_they_fit_the_order_of_execution_too(positions, confirmed):
     types = ("DataConvert", "Convolution", "Convolution", "Pooling")

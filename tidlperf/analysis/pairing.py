@@ -104,9 +104,8 @@ def _types_confirm(printed: dict[int, str], compiled: ModelSubgraph) -> bool:
     comparable_count = sum({printed[layer.id], layer.type} <= layer_types.TYPE_NAMES for layer in layers)
     if comparable_count * 2 <= len(printed):  # over half of the rows must have a known type on both sides
         return False
-    # Without the order of execution, the alternative cannot be tested. The agreeing types are then accepted as enough.
-    if any(layer.position is None for layer in layers):
-        return True
+    if any(layer.position is None for layer in layers):  # with no order of execution, the alternative cannot be tested
+        return False
     indices = sorted(layer.id for layer in layers)
     in_execution_order = sorted(layers, key=lambda layer: (layer.position, layer.id))
     if [layer.id for layer in in_execution_order] == indices:  # both readings pair the same rows and layers
