@@ -67,6 +67,19 @@ def experiments(tmp_path, side=512, soc="tda4vm", **options):
     return {each["code"]: each for each in report(tmp_path / "net", config=config, soc=soc)["experiments"]}
 
 
+@pytest.mark.parametrize(
+    ("release", "batch", "is_offered"), [("09_02_09_00", 2, False), ("09_02_09_00", 1, True), ("10_00_08_00", 2, True)]
+)
+def test_release_9_2_is_offered_no_high_resolution_for_a_batch(release, batch, is_offered, tmp_path):
+    folder = chain(4, side=512).write(tmp_path / "net", ["layer_info", "netlog"])
+    netlog = folder / "net_tidl_net.bin_netLog.txt"
+    netlog.write_text(netlog.read_text().replace("|        1 ", f"|{batch:>9} "))
+    compile_log = write(tmp_path / "run.log", f"| TIDL Tools Version | {release} |\ntidl_tensor_bits = 8\n")
+    data = report(folder, config=compile_log, soc="tda4vm")
+    assert data["networks"][0]["batch"] == batch
+    assert ("high-resolution" in [each["code"] for each in data["experiments"]]) is is_offered
+
+
 def test_a_large_input_is_offered_the_option_that_is_made_for_it(tmp_path):
     unknown = experiments(tmp_path)["high-resolution"]
     assert (unknown["options"], json.loads(unknown["paste"])) == ({HIGH_RESOLUTION: 1},) * 2

@@ -606,7 +606,7 @@ NETWORKS = Columns[Profile](
 CORES = Columns[CoreRow](
     Column("core", None, WHOLE, "From 1"),
     Column("load", None, SHARE, "The share of its time that its networks need"),
-    Column("fits", None, TRUTH, "Whether that is under 1. Missing where it cannot be judged"),
+    Column("fits", None, TRUTH, "Whether that is under 1, and each call ends within its period. Missing if unknown"),
     Column(
         "network_names", None, LIST, "The networks that run on it", lambda row: row.result.names_of(row.core.networks)
     ),

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from tidlperf import layer_types
 from tidlperf.analysis.findings.fixes import BATCH_MODE, HIGH_RESOLUTION, Fix, spelt
+from tidlperf.analysis.findings.memory import refuses_high_resolution
 from tidlperf.analysis.findings.network import division_over_cores
 from tidlperf.analysis.findings.rule import Context
 from tidlperf.model.config import MIXED_PRECISION
-from tidlperf.model.types import LATENCY_MODE, Release
+from tidlperf.model.types import Release
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Experiment, Finding
 
@@ -58,10 +59,8 @@ def _count_of(profile: Profile, *types: str) -> int:
 
 
 def _high_resolution(context: Context) -> _Idea | None:
-    # The compiler refuses this option for a network that is divided over several cores.
-    is_refused = context.model.mode == LATENCY_MODE or context.profile.conditions.multi_core
     size = _large_input(context.profile)
-    if is_refused or not size:
+    if refuses_high_resolution(context) or not size:
         return None
     fix = Fix("recompile", "Optimize for high resolution", options={HIGH_RESOLUTION: 1})
     return _Idea(fix, f"The input is {size}, and TI made this option for large inputs.")

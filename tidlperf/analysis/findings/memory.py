@@ -14,7 +14,7 @@ from tidlperf.analysis.findings.fixes import HIGH_RESOLUTION, Fix, unknown
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor
 from tidlperf.analysis.reconcile import GAP_LIMIT
 from tidlperf.messages import Evidence
-from tidlperf.model.types import LATENCY_MODE, Model
+from tidlperf.model.types import LATENCY_MODE
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer
 from tidlperf.socs import SOCS, find_soc
@@ -39,9 +39,15 @@ _MORE_MSMC = Fix(
 )
 
 
-def may_keep_on_chip(model: Model) -> bool:
-    """Whether the high-resolution option can be advised: it is off, and the compiler takes it in this mode."""
-    return not model.number("high_resolution_optimization") and model.mode != LATENCY_MODE
+def refuses_high_resolution(context: Context) -> bool:
+    """Whether the compiler refuses the high-resolution option: on several cores, or in release 9.2 with a batch."""
+    on_several_cores = context.model.mode == LATENCY_MODE or context.profile.conditions.multi_core
+    return on_several_cores or (context.model.release == (9, 2) and (context.profile.batch or 1) > 1)
+
+
+def may_keep_on_chip(context: Context) -> bool:
+    """Whether the high-resolution option can be advised: it is off, and the compiler takes it."""
+    return not (context.model.number("high_resolution_optimization") or refuses_high_resolution(context))
 
 
 def most_to_move(byte_count: int, profile: Profile) -> float:
@@ -105,7 +111,7 @@ def _tensors(context: Context) -> Hit | None:
         and moved_bytes(layer) >= _LARGE_TENSOR
         and ddr_cycles(layer) >= _EXPLAINS * layer.cycles
     ]
-    option_can_help = may_keep_on_chip(context.model) and not context.profile.conditions.multi_core
+    option_can_help = may_keep_on_chip(context)
     fix = None
     if not option_can_help:
         fix = Fix("retrain", "Use smaller tensors", "The option that tiles them is already on, or cannot be used.")

@@ -287,7 +287,7 @@ def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contra
             differences.append(f"Its {what} in {place}, and {theirs} in {' or '.join(others_places)}.")
             if what != "weights are":
                 feature_map_in_ddr = True
-    fix = KEEP_ON_CHIP if feature_map_in_ddr and may_keep_on_chip(context.model) else None
+    fix = KEEP_ON_CHIP if feature_map_in_ddr and may_keep_on_chip(context) else None
     return _Contrast(" ".join([*differences, *_extra_cycles(slow, others)]), fix)
 
 
