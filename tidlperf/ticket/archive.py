@@ -60,11 +60,12 @@ def input_members(inputs: Inputs) -> dict[str, bytes]:
 def _log_lines(log: Log) -> Iterator[str]:
     """The log's tables in TI's format, with comment lines that mark its runs and label each table."""
     for number, run in enumerate(log.segments):
-        if number:
+        if number > 0:  # the comment separates two runs, so the first run has none
             yield f"# tidlperf-run {FORMAT} {{}}"
         for table, following in zip(run.tables, (*run.tables[1:], None), strict=True):
             yield f"# tidlperf-table {FORMAT} {to_line(table.label)}"
             yield from table_lines(table)
+            # Consecutive tables share one mean, which is printed once, after the last of them.
             is_last_with_its_mean = following is None or following.mean != table.mean
             if table.mean and is_last_with_its_mean:
                 yield mean_line(table.mean)
@@ -94,6 +95,7 @@ def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) 
         raise _damaged(name, "a network's frames, rate or core are out of range")
     if not 1 <= stored.default_percentile <= 100:
         raise _damaged(name, "its percentile is out of range")
+    # A ticket with a budget or a rate keeps its sender's default percentile, so that its verdict does not change.
     was_judged = stored.options.budget_ms or any(network.rate_hz for network in stored.networks)
     return Inputs(
         logs=logs,
@@ -129,15 +131,15 @@ def _damaged(name: str, cause: object) -> InputError:
 def pack(members: Mapping[str, bytes], unredacted: set[str], level: LevelName, frames: tuple[HeldFrames, ...]) -> bytes:
     """The zip of these members and their manifest. `unredacted` names the user's own attachments."""
     listed = tuple(
-        Member(name, len(content), hashlib.sha256(content).hexdigest(), name not in unredacted)
+        Member(name, len(content), hashlib.sha256(content).hexdigest(), redacted=name not in unredacted)
         for name, content in members.items()
     )
     manifest = to_json(Manifest(FORMAT, __version__, level, frames, listed)).encode()
     packed = io.BytesIO()
     with zipfile.ZipFile(packed, "w") as archive:
         for name, content in {**members, MANIFEST: manifest}.items():
-            entry = zipfile.ZipInfo(name)  # with its fixed date, the same inputs give the same bytes
-            entry.external_attr = 0o644 << 16
+            entry = zipfile.ZipInfo(name)  # its default date is fixed, so the same inputs give the same zip
+            entry.external_attr = 0o644 << 16  # the Unix permissions rw-r--r--, which go in the upper 16 bits
             archive.writestr(entry, content, zipfile.ZIP_DEFLATED)
     return packed.getvalue()
 
@@ -156,7 +158,8 @@ def unpack(name: str, content: bytes) -> dict[str, bytes]:
                 if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                     raise NotImplementedError("unsupported compression method")
                 with archive.open(entry) as member:
-                    members[entry.filename] = member.read(entry.file_size + 1)  # the stated size may be a lie
+                    # Limit the read, since a member may unpack to far more than the size that the zip states.
+                    members[entry.filename] = member.read(entry.file_size + 1)
             return members
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OverflowError) as error:
         raise unreadable(name, f"is a zip that cannot be read ({str(error)[:80]})", _AGAIN) from None
@@ -170,12 +173,12 @@ def read_ticket(name: str, content: bytes) -> Inputs:
     data = parse_json(name, members[MANIFEST])
     require_known_version(name, data.get("format") if isinstance(data, dict) else None, FORMAT)
     manifest: Manifest = _decode_record(name, Manifest, data)
-    # The user's own attachments are no input, so they may be taken out.
-    checked = {member.name: member.sha256 for member in manifest.members if member.redacted}
-    for member, sha256 in checked.items():
+    # Only the user's attachments are unredacted. The analysis does not read them, so they may be changed or removed.
+    hash_by_member = {member.name: member.sha256 for member in manifest.members if member.redacted}
+    for member, sha256 in hash_by_member.items():
         if hashlib.sha256(_member(name, members, member)).hexdigest() != sha256:
             raise unreadable(name, f"was changed after it was made ({member} does not match its hash)", _AGAIN)
-    inputs = read_inputs(name, {member: members[member] for member in checked}, manifest.format)
+    inputs = read_inputs(name, {member: members[member] for member in hash_by_member}, manifest.format)
     return with_samples_marked(replace(inputs, redaction=manifest.redaction), manifest.frames)
 
 

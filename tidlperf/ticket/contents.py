@@ -1,6 +1,7 @@
-"""The part of an analysis's inputs that a ticket holds, with what sorting found written down. None is redacted yet.
+"""Chooses the part of an analysis's inputs that a ticket holds. Nothing is redacted yet.
 
-It holds all the tables of a short log, and a representative choice of a long one.
+A short log is sent whole. A long log is *thinned*: only a representative sample of its tables is sent. Each table is
+labelled with its network and subgraph, so that the receiver need not work those out from the sample.
 """
 
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,7 @@ from tidlperf.ticket.runs import is_same_model
 from tidlperf.trace.types import Indicator, Label, Log, LogSegment, Table
 
 _MOST_FRAMES = 200
-_MOST_TEXT_BYTES = 40 << 20  # padded digits pack at least three times, which keeps the zip well under its limit
+_MOST_TEXT_BYTES = 40 << 20  # this text compresses at least threefold, which keeps the zip well under its limit
 _MOST_OUTLIERS = 3
 _CELL_BYTES = 20  # of one counter as TI prints it, with its padding
 
@@ -36,14 +37,16 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
     options = inputs.options
     is_thinned = any(len(held.frames) < held.of for held in held_frames)
     if is_thinned:
-        # Of a run's warm-up frames only the first is sent, and a mean covers tables that are not sent.
-        if options.warmup:
+        if options.warmup:  # only the first of a run's warm-up frames is sent
             options = replace(options, warmup=1)
+        # A mean that the log printed also covers tables that are not sent, so it is dropped.
         tables = {frame: replace(table, mean=None) for frame, table in tables.items()}
     models = []
     for network in analysis.networks:
+        # A network without artifacts has `inputs.config` for its model, and that is sent separately.
         if network.model is not inputs.config and network.model not in models:
             models.append(network.model)
+    # The inputs may themselves be a ticket. It has timelines only if its tables were thinned.
     was_thinned_before = any(network.timelines is not None for network in inputs.ticket_networks or ())
     kept = replace(
         inputs,
@@ -56,7 +59,10 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
 
 
 def _model_name(model: Model, models: list[Model]) -> str | None:
-    """A name from the model's place in the ticket, since models' own may be equal or absent. None if it has none."""
+    """The model's name in the ticket, or None if the model is not among `models`.
+
+    It is named by its index, since the models' own names may be equal or absent.
+    """
     if model not in models:
         return None
     return f"model {models.index(model)}"
@@ -65,25 +71,29 @@ def _model_name(model: Model, models: list[Model]) -> str | None:
 def _choose_tables(inputs: Inputs, analysis: Analysis) -> tuple[dict[Frame, Table], list[HeldFrames]]:
     """The tables to send, each labelled with its network and subgraph; and the manifest's list of them."""
     networks = [network for network in analysis.networks if network.measured]
-    subgraphs = [(number, measured) for number, network in enumerate(networks) for measured in network.measured]
+    subgraphs = [
+        (network_number, measured) for network_number, network in enumerate(networks) for measured in network.measured
+    ]
     chosen = _choose_frames([measured for _, measured in subgraphs])
-    as_received = {network.name: network for network in inputs.ticket_networks or ()}
+    # This is empty unless the inputs are themselves a ticket.
+    from_earlier_ticket = {network.name: network for network in inputs.ticket_networks or ()}
     tables: dict[Frame, Table] = {}
     held_frames = []
-    for (number, measured), frames in zip(subgraphs, chosen, strict=True):
+    for (network_number, measured), frames in zip(subgraphs, chosen, strict=True):
         subgraph = measured.subgraph
-        logged = _frames_logged(measured, as_received.get(networks[number].name))
-        held_frames.append(HeldFrames(subgraph.name, logged, tuple(frames), number))
-        earlier = _frames_in_earlier_logs(measured)
+        logged_count = _frames_logged(measured, from_earlier_ticket.get(networks[network_number].name))
+        held_frames.append(HeldFrames(subgraph.name, logged_count, tuple(frames), network_number))
+        earlier_counts = _frames_in_earlier_logs(measured)
+        has_mixed_timings = bool(measured.unlike or measured.step)  # frames of unlike kinds, or a lasting change
         for frame_number, frame in frames.items():
             table = frame.table
             label = Label(
                 subgraph=subgraph.name,
-                network=number,
+                network=network_number,
                 calls_per_inference=subgraph.calls_per_inference,
-                mixed=bool(measured.unlike or measured.step),
+                mixed=has_mixed_timings,
                 frame=frame_number,
-                frames_in_earlier_logs=earlier[frame.log],
+                frames_in_earlier_logs=earlier_counts[frame.log],
                 last_frame=bool(table.label and table.label.last_frame),
                 broken=bool(table.broken_line),
             )
@@ -94,7 +104,10 @@ def _choose_tables(inputs: Inputs, analysis: Analysis) -> tuple[dict[Frame, Tabl
 def _ticket_networks(
     inputs: Inputs, analysis: Analysis, models: list[Model], *, is_sample: bool
 ) -> tuple[TicketNetwork, ...]:
-    """The record of each network that has tables. With only a sample of those, it also holds every frame's time."""
+    """The ticket's record of each network that has tables.
+
+    `is_sample` says that the tables were thinned. Each record then gets timelines, which hold every frame's total.
+    """
     networks = [network for network in analysis.networks if network.measured]
     records = []
     for network, profile in zip(networks, analysis.result.profiles, strict=False):
@@ -117,7 +130,8 @@ def _ticket_networks(
         )
         records.append(record)
     if len(records) == 2:
-        # A ticket that is made from a ticket keeps the first sender's verdict, since redaction hid the evidence.
+        # Two networks may be two runs of one model. Decide that now, since redaction may hide the names that show it.
+        # For the same reason, a ticket that is made from a ticket keeps the first sender's answer.
         earlier_verdicts = {network.name: network.same_model for network in inputs.ticket_networks or ()}
         same_model = earlier_verdicts.get(records[1].name)
         if same_model is None:
@@ -131,12 +145,16 @@ def _frames_logged(measured: Measured, from_ticket: TicketNetwork | None) -> int
     timelines = from_ticket.timelines if from_ticket else None
     if timelines and (timeline := timelines.get(measured.subgraph.name)):
         return len(timeline.cycles)
-    return measured.selection.numbers[-1]
+    return measured.selection.numbers[-1]  # frames are numbered from 1, so the last number is their count
 
 
 def _frames_in_earlier_logs(measured: Measured) -> dict[int, int]:
-    """For each log, the count of frames before it, so that a run that is shown alone counts its frames from 1."""
+    """By the index of each log: how many of the subgraph's frames are in the logs before it.
+
+    The receiver subtracts this when it shows one log alone, so that the frames are numbered from 1 again.
+    """
     earlier: dict[int, int] = {}
+    # The frames are in order, so `setdefault` keeps the value from each log's first frame.
     for number, frame in zip(measured.selection.numbers, measured.selection.frames, strict=True):
         label = frame.table.label
         if label and label.frame:  # the table comes from a ticket, which has counted them already
@@ -156,36 +174,44 @@ def _logs_of_tables(logs: Sequence[Log], tables: dict[Frame, Table]) -> Iterator
     for index, log in enumerate(logs):
         runs_begun_here = [run for run in runs.values() if run[0].log == index]
         segments = tuple(LogSegment(tuple(tables[frame] for frame in run)) for run in runs_begun_here)
-        if segments or not log.tables:
+        if segments or not log.tables:  # a log with no table is sent for its other facts, such as errors
             yield Log(log.source, segments, log.facts)
-        elif not runs:  # its tables measured nothing
+        elif not runs:
+            # The log has tables, but none measured anything, which is the sign of host emulation. Those tables are not
+            # sent, so an indicator (with no line number) lets the receiver reach the same diagnosis.
             indicators = (*log.facts.indicators, Indicator("emulation", 0))
             yield Log(log.source, (), replace(log.facts, indicators=indicators))
 
 
 def _choose_frames(subgraphs: Sequence[Measured]) -> list[dict[int, Frame]]:
-    """For each subgraph, the chosen frames by their number in the log."""
+    """For each subgraph, the frames to send, by their number in the log. If one has too many, all are thinned."""
+    # The size of one inference as text, which is one table of each subgraph.
     inference_bytes = sum(_CELL_BYTES * measured.selection.used[0].table.cells.size for measured in subgraphs)
     frames_that_fit = _MOST_TEXT_BYTES // max(1, inference_bytes)
-    most = max(1, min(_MOST_FRAMES, frames_that_fit))
-    all_fit = all(len(measured.selection.frames) <= most for measured in subgraphs)
+    most_frames = max(1, min(_MOST_FRAMES, frames_that_fit))
+    all_fit = all(len(measured.selection.frames) <= most_frames for measured in subgraphs)
     chosen = []
     for measured in subgraphs:
         selection = measured.selection
         numbered = dict(zip(selection.numbers, selection.frames, strict=True))
-        wanted = set(selection.frames) if all_fit else _sample_frames(measured, numbered, most)
+        wanted = set(selection.frames) if all_fit else _sample_frames(measured, numbered, most_frames)
         chosen.append({number: frame for number, frame in numbered.items() if frame in wanted})
     return chosen
 
 
 def _sample_frames(measured: Measured, numbered: dict[int, Frame], most: int) -> set[Frame]:
-    """Evenly spaced frames, the worst outliers, and each run's first frame, so that it is warm-up again."""
+    """A sample of about `most` frames: evenly spaced ones, the worst outliers, and each run's first warm-up frame.
+
+    The receiver discards a run's first frame as warm-up. Sending the real one keeps it from discarding a good frame.
+    """
     selection = measured.selection
     most_outliers = min(_MOST_OUTLIERS, most // 20)  # no more than 5% of the sample
-    outliers = {numbered[outlier.frame] for outlier in measured.subgraph.outliers[:most_outliers]}
+    slowest_first = measured.subgraph.outliers
+    outliers = {numbered[outlier.frame] for outlier in slowest_first[:most_outliers]}
     spaced_count = max(1, most - len(outliers) - 1)  # one place is left for a warm-up frame
     spaced = {selection.used[index] for index in evenly_spaced(len(selection.used), spaced_count)}
     runs = {frame.run for frame in spaced | outliers}
+    # In reverse order, each run's first frame is written last, and so stays.
     first_of_run = {frame.run: frame for frame in reversed(selection.frames) if frame.run in runs}
     warmup = set(first_of_run.values()) & selection.warmup
     return spaced | outliers | warmup

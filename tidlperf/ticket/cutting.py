@@ -1,4 +1,7 @@
-"""The part of the user's ONNX model that a ticket is about, with fixed shapes. It is still private."""
+"""Cuts the user's ONNX model down to the part that a ticket is about, and fixes its shapes. Nothing is redacted yet.
+
+A *static* tensor follows from constants and shapes alone, so it does not depend on the values of the model's inputs.
+"""
 
 import copy
 import graphlib
@@ -40,9 +43,12 @@ def constants_of(graph: Any) -> dict[str, Any]:
     return dense | sparse
 
 
-def static_tensors(graph: Any, around: Collection[str] = ()) -> set[str]:
-    """The tensors that follow from constants and shapes alone. `around` are those of the enclosing graph."""
-    static = {*around, *constants_of(graph)}
+def static_tensors(graph: Any, outer_static: Collection[str] = ()) -> set[str]:
+    """The tensors that follow from constants and shapes alone. The graph's nodes must be in topological order.
+
+    For the body of an If or a Loop, `outer_static` names the static tensors of the enclosing graph.
+    """
+    static = {*outer_static, *constants_of(graph)}
     for node in graph.node:
         if node.op_type in OF_SHAPES or static.issuperset(read_by(node)):
             static.update(node.output)
@@ -50,16 +56,18 @@ def static_tensors(graph: Any, around: Collection[str] = ()) -> set[str]:
 
 
 def nodes_around(layers: Sequence[Layer], profile: Profile) -> set[str]:
-    """The names of these layers' nodes, and of their neighbours'."""
+    """The names of the ONNX nodes behind these layers, and behind the layers that feed them or that they feed."""
     names: set[str] = set()
     for layer in layers:
         by_id = profile.subgraph_of(layer.key).by_id
         consumers = [other_id for other_id, other in by_id.items() if layer.id in (other.inputs or ())]
-        neighbours = layer.inputs or (layer.id - 1, layer.id + 1)  # with no edges, the adjacent rows must do
+        neighbours = layer.inputs or (layer.id - 1, layer.id + 1)  # if its inputs are unknown, take the adjacent ids
         for layer_id in (layer.id, *neighbours, *consumers):
             if layer_id in by_id:
                 names.update(by_id[layer_id].onnx_nodes or ())
-    if not names or any(not layer.onnx_nodes and layer.type not in layer_types.ADDED_BY_TIDL for layer in layers):
+    # A layer that TIDL added has no ONNX node, and its neighbours stand for it. Any other layer must have one.
+    lacks_its_node = any(not layer.onnx_nodes and layer.type not in layer_types.ADDED_BY_TIDL for layer in layers)
+    if not names or lacks_its_node:
         lacking = [layer.label for layer in layers if not layer.onnx_nodes]
         raise refusal(
             "model-mismatch",
@@ -71,37 +79,47 @@ def nodes_around(layers: Sequence[Layer], profile: Profile) -> set[str]:
 
 
 def cut(model: Any, compiled: Model, wanted: Collection[str] | None) -> None:
-    """Cuts the ONNX model down to the nodes with the `wanted` names, or for None to all that an output needs.
+    """Cuts the ONNX model, in place, down to the nodes with the `wanted` names and the constants that they need.
 
-    The nodes keep their constants, and functions are inlined. The model is changed in place.
+    If `wanted` is None, every node that an output depends on is kept. Local functions are inlined.
+    `compiled` describes the user's artifacts, which give the sizes of dynamic inputs.
     """
     graph = model.graph
     _fix_input_shapes(graph, compiled)
     _sort_nodes(graph)
     types = with_fresh_shapes(model)
-    producers = {name: place for place, node in enumerate(graph.node) for name in node.output}
+    producers = {name: index for index, node in enumerate(graph.node) for name in node.output}
     static = static_tensors(graph)
     constants = constants_of(graph)
     inputs = [value.name for value in graph.input if value.name not in constants]
     outputs = [value.name for value in graph.output]
+
+    # Choose the nodes to keep, by their indices.
     if wanted is None:
         last_nodes = [producers[name] for name in outputs if name in producers]
         kept = _with_ancestors(graph, last_nodes, producers, stop_at=set())
     else:
-        wanted_nodes = [place for place, node in enumerate(graph.node) if node_name(node) in wanted]
-        possible_inputs = {name for name, kind in types.items() if name not in static and _is_fully_known(kind)}
+        wanted_nodes = [index for index, node in enumerate(graph.node) if node_name(node) in wanted]
+        # The cut can pass only through an activation whose type and shape are known, since that becomes an input.
+        possible_inputs = {
+            name for name, tensor_type in types.items() if name not in static and _is_fully_known(tensor_type)
+        }
         kept = _with_ancestors(graph, wanted_nodes, producers, stop_at=possible_inputs)
-    dropped = [place for place in range(len(graph.node)) if place not in kept]
-    read_inside = dict.fromkeys(name for place in sorted(kept) for name in read_by(graph.node[place]))
+    dropped = [index for index in range(len(graph.node)) if index not in kept]
+
+    # The tensors that cross the cut become the new inputs and outputs. "Inside" means among the kept nodes.
+    read_inside = dict.fromkeys(name for index in sorted(kept) for name in read_by(graph.node[index]))
     if wanted is not None:
-        read_outside = {name for place in dropped for name in read_by(graph.node[place])} | set(outputs)
-        computed_inside = [name for name, place in producers.items() if place in kept and name not in static]
+        read_outside = {name for index in dropped for name in read_by(graph.node[index])} | set(outputs)
+        computed_inside = [name for name, index in producers.items() if index in kept and name not in static]
         inputs = [name for name in inputs if name in read_inside]
         outputs = [name for name in computed_inside if name in read_outside]
     inputs += [name for name in read_inside if name in producers and producers[name] not in kept]
     _require_fixed_shapes(inputs, types)
-    for place in reversed(dropped):
-        del graph.node[place]
+
+    # Rewrite the graph.
+    for index in reversed(dropped):
+        del graph.node[index]
     for values, names in ((graph.input, inputs), (graph.output, outputs)):
         new_values = [onnx.helper.make_value_info(name, types.get(name, onnx.TypeProto())) for name in names]
         del values[:]
@@ -110,16 +128,19 @@ def cut(model: Any, compiled: Model, wanted: Collection[str] | None) -> None:
         model.CopyFrom(onnx.inliner.inline_local_functions(model))
 
 
-def _with_ancestors(graph: Any, places: Sequence[int], producers: dict[str, int], stop_at: set[str]) -> set[int]:
-    """The indices of these nodes and of all that feed them, back to the tensors in `stop_at`."""
+def _with_ancestors(graph: Any, node_indices: Sequence[int], producers: dict[str, int], stop_at: set[str]) -> set[int]:
+    """The indices of these nodes and of all nodes that feed them, back to the tensors in `stop_at`.
+
+    `producers` gives the index of the node that writes each tensor.
+    """
     kept: set[int] = set()
-    pending = list(places)
+    pending = list(node_indices)
     while pending:
-        place = pending.pop()
-        if place in kept:
+        index = pending.pop()
+        if index in kept:
             continue
-        kept.add(place)
-        pending += [producers[name] for name in read_by(graph.node[place]) if name in producers and name not in stop_at]
+        kept.add(index)
+        pending += [producers[name] for name in read_by(graph.node[index]) if name in producers and name not in stop_at]
     return kept
 
 
@@ -143,15 +164,16 @@ def _require_fixed_shapes(inputs: Sequence[str], types: dict[str, Any]) -> None:
 def _sort_nodes(graph: Any) -> None:
     """Puts the graph's nodes in topological order, which ONNX's checker demands.
 
-    ONNX Runtime takes nodes in any order, and its converter to float16 leaves them so.
+    ONNX Runtime accepts nodes in any order, and its float16 converter writes files that are out of order.
     """
     nodes = list(graph.node)
-    producers = {name: place for place, node in enumerate(nodes) for name in node.output if name}
-    needs = {
-        place: {producers[name] for name in read_by(node) if name in producers} for place, node in enumerate(nodes)
+    producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    predecessors = {
+        index: {producers[name] for name in read_by(node) if name in producers} for index, node in enumerate(nodes)
     }
-    if any(other > place for place, others in needs.items() for other in others):
-        ordered = [copy.deepcopy(nodes[place]) for place in graphlib.TopologicalSorter(needs).static_order()]
+    is_out_of_order = any(other > index for index, others in predecessors.items() for other in others)
+    if is_out_of_order:
+        ordered = [copy.deepcopy(nodes[index]) for index in graphlib.TopologicalSorter(predecessors).static_order()]
         del graph.node[:]
         graph.node.extend(ordered)
 
@@ -160,13 +182,15 @@ def _fix_input_shapes(graph: Any, compiled: Model) -> None:
     """Fills in the dynamic sizes of the graph's inputs, as far as the compiled model gives them."""
     compiled_shapes = compiled_inputs(compiled)
     for value in graph.input:
-        in_file = dimensions_of(value.type)
+        in_file = dimensions_of(value.type)  # None for each dynamic dimension
         if None not in in_file:
             continue
         compiled_shape = compiled_shapes.get(value.name, ())
         rank = len(in_file)
+        # TIDL pads a shape with leading dimensions, so the batch is found by counting from the end.
         compiled_batch = compiled_shape[-rank] if len(compiled_shape) >= rank else 1
         batch = in_file[0] or compiled.stated_batch or compiled_batch
+        # The dimensions after the batch, with the dynamic ones filled in. None if the two shapes contradict each other.
         filled = as_compiled(compiled_shape, in_file) if compiled_shape else None
         after_batch = filled or in_file[1:]
         for dimension, size in zip(value.type.tensor_type.shape.dim, (batch, *after_batch), strict=True):

@@ -1,4 +1,8 @@
-"""Finds the tensors of an ONNX graph that end up as indices, tells plain ones from learned ones, and draws new ones."""
+"""Finds the tensors of an ONNX graph that end up as the indices of a Gather or a Scatter, and draws new values.
+
+*Plain* indices follow from the model's sizes, and may be sent in a ticket. Any others, such as a codebook's, may have
+been learned in training, and are replaced. A *slot* is an input's position in its node.
+"""
 
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -17,9 +21,9 @@ def _operators(text: str) -> frozenset[str]:
 
 # Operators whose second input indexes their first.
 INDEXING = _operators("Gather GatherElements GatherND Scatter ScatterElements ScatterND")
-# Operators whose last input is a mask, whose ones are the positions that they give.
+# Operators whose last input is a mask. They select the positions where the mask is not zero.
 MASKED = _operators("Compress NonZero")
-# Operators that hand on the values of their first input: in its order, or in another.
+# Operators that pass on the values of their first input. The first set keeps their order, and the second does not.
 _RESHAPING = _operators("Identity Cast CastLike Reshape Flatten Squeeze Unsqueeze Floor Ceil Round")
 _REORDERING = INDEXING | _operators("Transpose Expand Tile Slice Split Pad Compress ReduceMax ReduceMin")
 _JOINING = _operators("Concat Where")
@@ -38,7 +42,7 @@ ShapeOf = Callable[[str], Dimensions]
 class IndexUse(Struct, frozen=True):
     """One way in which a tensor reaches an index."""
 
-    reader: Any = None  # the node that it indexes for, if its values get there unchanged
+    reader: Any = None  # the Gather or Scatter that takes the index; None if the values are changed on the way
     in_order: bool = False  # its values also keep their order on the way
     divisor_of: str | None = None  # Div or Mod, if it is the divisor of one
 
@@ -49,7 +53,10 @@ class IndexUse(Struct, frozen=True):
 
 
 def index_uses(nodes: Sequence[Any]) -> dict[str, list[IndexUse]]:
-    """The ways in which each tensor reaches an index. `nodes` are in topological order."""
+    """The ways in which each tensor reaches an index. `nodes` are in topological order.
+
+    The walk goes backwards from each Gather or Scatter, through the nodes that compute its indices.
+    """
     uses: dict[str, list[IndexUse]] = {}
     for node in reversed(nodes):
         output_uses = [use for name in node.output for use in uses.get(name, ())]
@@ -67,7 +74,7 @@ def index_uses(nodes: Sequence[Any]) -> dict[str, list[IndexUse]]:
 
 
 def operands_of(names: Iterable[str], nodes: Sequence[Any]) -> set[str]:
-    """These tensors, and those that they are rearranged or computed from."""
+    """These tensors, and those that they are rearranged or computed from. `nodes` are in topological order."""
     operands = set(names)
     for node in reversed(nodes):
         if not operands.isdisjoint(node.output):
@@ -83,14 +90,14 @@ def _passes_on(node: Any, slot: int) -> bool:
 
 
 def _use_of_input(node: Any, slot: int, use: IndexUse) -> IndexUse:
-    """The use of a node's input, from that of its output."""
+    """How a node's input reaches an index, given `use`, which is how the node's output reaches it."""
     if node.op_type in _RESHAPING:
         return use
     is_condition = node.op_type == "Where" and slot == 0
-    if node.op_type in _COMPUTING or is_condition:
+    if node.op_type in _COMPUTING or is_condition:  # the input's own values do not arrive, so there is no `reader`
         divides = node.op_type in ("Div", "Mod") and slot == 1
         return IndexUse(divisor_of=node.op_type if divides else None)
-    return IndexUse(use.reader, divisor_of=use.divisor_of)
+    return IndexUse(use.reader, in_order=False, divisor_of=use.divisor_of)  # the node reorders or joins the values
 
 
 def are_whole(values: Array) -> bool:
@@ -100,14 +107,17 @@ def are_whole(values: Array) -> bool:
 
 
 def are_plain(values: Array, uses: Sequence[IndexUse]) -> bool:
-    """Whether the values follow from sizes: one position, a few divisors, or a range along each axis."""
+    """Whether the values follow from the model's sizes, and so cannot have been learned.
+
+    That holds for a single position, a few divisors, the reciprocal of a size, or a range along each axis.
+    """
     if not are_whole(values):
         return values.size == 1 and _is_reciprocal(float(values.flat[0]))
     if values.size <= _FEW_DIVISORS and all(use.divisor_of for use in uses):
         return True
     whole = values.astype(np.int64)
     if whole.ndim > 1 and all(use.has_coordinates for use in uses):
-        return all(map(_is_range, np.moveaxis(whole, -1, 0)))
+        return all(map(_is_range, np.moveaxis(whole, -1, 0)))  # test each coordinate by itself
     return _is_range(whole)
 
 
@@ -126,7 +136,10 @@ def _is_range(values: Array) -> bool:
 
 
 def sizes_indexed(uses: Sequence[IndexUse], shape_of: ShapeOf) -> tuple[int, ...] | None:
-    """The size that each coordinate must stay under. None if one is unknown, or if the values change on the way."""
+    """The sizes of the axes that a tensor with these uses indexes, so that new values can stay within them.
+
+    None if a size is unknown, or if the values are changed before they are used as indices.
+    """
     distinct: set[tuple[int, ...]] = set()
     for use in uses:
         sizes = _indexed_axes(use.reader, shape_of) if use.reader else ()
@@ -135,7 +148,8 @@ def sizes_indexed(uses: Sequence[IndexUse], shape_of: ShapeOf) -> tuple[int, ...
         distinct.add(tuple(filter(None, sizes)))
     if len(distinct) == 1 and all(use.in_order for use in uses):
         return distinct.pop()
-    smallest = min(min(sizes) for sizes in distinct)  # an index under it is valid on every axis
+    # It is not known which value indexes which axis. An index under the smallest size is valid on all of them.
+    smallest = min(min(sizes) for sizes in distinct)
     return (smallest,)
 
 
@@ -144,7 +158,7 @@ def _indexed_axes(node: Any, shape_of: ShapeOf) -> Dimensions:
     attributes = {attribute.name: attribute.i for attribute in node.attribute}
     data_shape = shape_of(node.input[0])
     indices_shape = shape_of(node.input[1])
-    if node.op_type.endswith("ND"):
+    if node.op_type.endswith("ND"):  # the last axis of the indices holds one coordinate for each indexed axis
         first_axis = attributes.get("batch_dims", 0)
         axis_count = indices_shape[-1] if indices_shape else None
     else:
@@ -156,11 +170,14 @@ def _indexed_axes(node: Any, shape_of: ShapeOf) -> Dimensions:
 
 
 def random_indices(rng: np.random.Generator, sizes: Sequence[int], dtype: Any, dimensions: Sequence[int]) -> Array:
-    """Random indices. None comes twice if there are enough, since a Scatter's result would then be undefined."""
+    """An array of shape `dimensions` with random indices into axes of these `sizes`, one coordinate for each axis.
+
+    No position is drawn twice unless there are too few, since a Scatter's result is undefined for a repeated index.
+    """
     sizes = [min(size, _count_of_values(dtype)) for size in sizes]
-    count = math.prod(dimensions) // len(sizes)
-    positions = math.prod(sizes)
-    chosen = rng.choice(positions, count, replace=count > positions)
+    draw_count = math.prod(dimensions) // len(sizes)
+    position_count = math.prod(sizes)
+    chosen = rng.choice(position_count, draw_count, replace=draw_count > position_count)
     return np.stack(np.unravel_index(chosen, sizes), axis=-1).reshape(dimensions)
 
 
@@ -175,7 +192,10 @@ def _count_of_values(dtype: Any) -> int:
 
 
 def neutral_value(values: Array, uses: Sequence[IndexUse]) -> float:
-    """One number to stand for all of an operand, so that the index that it goes into gets no larger."""
+    """One number to replace every element of a constant that an index is computed from.
+
+    It is chosen so that the index gets no larger and stays in range: a Div's divisor grows, and anything else shrinks.
+    """
     numbers = values.astype(np.float64)
     divides = any(use.divisor_of == "Div" for use in uses)
     if are_whole(values):
@@ -184,7 +204,7 @@ def neutral_value(values: Array, uses: Sequence[IndexUse]) -> float:
         return float(np.clip(0, numbers.min(), numbers.max()))  # the value in their range that is nearest to 0
     # A fraction becomes a power of two: the next one up for a divisor, and otherwise the next one down.
     value = float(numbers.flat[0])
-    _, exponent = math.frexp(value)
+    _, exponent = math.frexp(value)  # 2 ** (exponent - 1) <= abs(value) < 2 ** exponent
     if not divides:
         exponent -= 1
     return math.copysign(2.0**exponent, value)

@@ -1,4 +1,8 @@
-"""Takes paths, addresses and host names out of text by their form alone, for those that no input revealed."""
+"""Takes *places* out of text: paths, URLs, mail and IP addresses, and host names.
+
+They are recognized by their form alone. That catches the ones that appear in no input, and so are not known as private.
+In prose, the callback `is_name` says whether a text is a name in the model, which stays even if it looks like a place.
+"""
 
 import ipaddress
 import re
@@ -67,12 +71,16 @@ _LAST_WORD = re.compile(r"/([A-Za-z]+)[\w.:]*$")
 
 
 def without_places(name: str) -> str:
-    """A name without URLs, addresses and paths under the usual roots. ONNX names only look like paths."""
+    """The name with its URLs and addresses removed, and its paths that start at a usual root such as `/home/`.
+
+    Other text with slashes stays, since an ONNX name such as `/head/Conv` only looks like a path.
+    """
     return _PATH.sub(REMOVED, _ADDRESS.sub(REMOVED, cleaned_name(name)[0]))
 
 
 def cleaned_name(name: str) -> tuple[str, list[str]]:
     """A layer's, node's or tensor's name without its paths, addresses and hosts; and the parts that were removed."""
+    # Each pattern comes with a test that confirms a match. `bool` accepts every match.
     forms: list[tuple[re.Pattern[str], Callable[[str], bool]]] = [
         (_CERTAIN_IN_NAME, bool),
         (_IPV6_IN_NAME, _is_ipv6),
@@ -82,7 +90,7 @@ def cleaned_name(name: str) -> tuple[str, list[str]]:
     ]
     removed = []
     for pattern, is_place in forms:
-        for match in reversed(list(pattern.finditer(name))):
+        for match in reversed(list(pattern.finditer(name))):  # from the end, so that earlier offsets stay valid
             if is_place(match[0]):
                 removed.append(match[0])
                 name = name[: match.start()] + REMOVED + name[match.end() :]
@@ -92,8 +100,9 @@ def cleaned_name(name: str) -> tuple[str, list[str]]:
 def _is_host_in_name(text: str) -> bool:
     """Whether a dotted part of a name is a host. `rig.lab` is; `model.net` and `blocks.0.net` are modules."""
     labels = text.lower().split(".")
-    owner = labels[-2]
-    return not (owner.isdigit() or printed_words().issuperset(labels))
+    has_module_index = labels[-2].isdigit()
+    has_only_common_words = printed_words().issuperset(labels)  # words that tidlperf prints itself
+    return not (has_module_index or has_only_common_words)
 
 
 def _is_path_in_name(text: str) -> bool:
@@ -101,20 +110,21 @@ def _is_path_in_name(text: str) -> bool:
 
     A model may have a module called `data` or `root`. Its names then end in a word such as `Conv` or `out`.
     """
-    last = _LAST_WORD.search(text)
+    last_word = _LAST_WORD.search(text)
     if text.rpartition(".")[2].lower() in FILE_ENDINGS:
         return True
-    return not (last and last[1].lower() in printed_words())
+    return not (last_word and last_word[1].lower() in printed_words())
 
 
 def cleaned_prose(text: str, is_name: Callable[[str], bool]) -> str:
     """The text without whatever looks like a path, an address or a host, unless that is a name in the model."""
-    pieces = _PUBLIC.split(text)  # what is public is at the odd indices, and stays as it is
+    pieces = _PUBLIC.split(text)  # the matches, such as TI's own URLs, land at the odd indices and stay as they are
     pieces[::2] = (_remove_places(piece, is_name) for piece in pieces[::2])
     return "".join(pieces)
 
 
 def _remove_places(text: str, is_name: Callable[[str], bool]) -> str:
+    """The text with the mark `REMOVED` in place of each address, then each path, and last each host name."""
     text = _MAYBE_IPV6.sub(lambda match: REMOVED if _is_ipv6(match[0]) else match[0], text)
     text = _ADDRESS.sub(lambda match: _removal_mark(match[0]), text)
     text = _without_paths(_QUOTED_PATH.sub(REMOVED, text), is_name)
@@ -138,10 +148,12 @@ def _without_paths(text: str, is_name: Callable[[str], bool]) -> str:
     done = 0  # how much of the text has been handled
     while path := _ANY_PATH.search(text, done):
         end = path.end()
-        bare = path[0].rstrip(".?!")
-        if is_name(bare) or (path["relative"] and _is_choice(bare)):
+        bare = path[0].rstrip(".?!")  # without the punctuation that ends the sentence
+        only_looks_like_a_path = is_name(bare) or (path["relative"] and _is_choice(bare))
+        if only_looks_like_a_path:
             kept.append(text[done:end])
         else:
+            # The match stops at a space. Extend it for as long as the next words look like more of the path.
             while not _ends_path(text[path.start() : end]):
                 more = _PATH_GOES_ON.match(text, end)
                 if not more:
@@ -153,7 +165,10 @@ def _without_paths(text: str, is_name: Callable[[str], bool]) -> str:
 
 
 def _is_choice(text: str) -> bool:
-    """Whether the slashes only divide choices, as in `min/median/max` or `8/16/32`."""
+    """Whether the slashes only divide choices, as in `min/median/max` or `8/16/32`.
+
+    Each part must be a word that tidlperf prints itself, or else hold no word at all.
+    """
     return all(part in printed_words() or not re.search("[a-z]{2}", part) for part in text.lower().split("/"))
 
 
@@ -163,6 +178,7 @@ def _ends_path(path: str) -> bool:
 
 
 def _is_ipv6(text: str) -> bool:
+    """Whether the text is an IPv6 address. One trailing colon counts as punctuation, and so does a bare `::`."""
     try:
         ipaddress.IPv6Address(text if text.endswith("::") else text.removesuffix(":"))
     except ValueError:
@@ -181,4 +197,5 @@ def _is_host(text: str) -> bool:
         return True
     if last in FILE_ENDINGS or len(last) < 2 or not last.isalpha() or any(map(str.isdigit, labels)):
         return False
+    # The ending is unknown. Take it for a host, unless it has only two labels and ends in a word that tidlperf prints.
     return len(labels) > 2 or last not in printed_words()

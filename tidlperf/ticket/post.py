@@ -1,4 +1,7 @@
-"""A ticket's post: its question, its set-up and the layers that it asks about; and what TI asks for that it lacks."""
+"""A ticket's post, which is the text that the sender pastes into TI's forum; and the list of what the ticket lacks.
+
+Throughout, `runs` is the diff of the ticket's two runs of one model. It is None if the ticket has no such pair.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -35,7 +38,7 @@ _DESCRIBING = (
 _VIEW = View(audience=Audience.TICKET)
 _IDS = r"(?:\d{1,6}:)?\d{1,6}(?:-\d{1,6})?"
 _LAYERS_NAMED = re.compile(rf"\blayers?(?: ids?)? ((?:#?{_IDS}(?:, and |, | and | or )?)+)", re.IGNORECASE)
-_LAYERS_OF_EACH = 3  # that the post describes, for a diff or for one finding
+_LAYERS_OF_EACH = 3  # how many layers the post describes for a diff, or for one finding
 _MOST_LAYERS = 12
 
 
@@ -43,7 +46,7 @@ def held_frames(frames: Sequence[HeldFrames]) -> str:
     """The phrase for which of the log's frames the ticket holds."""
     if not frames:
         return "none"
-    if all(len(held.frames) == held.of for held in frames):
+    if all(len(held.frames) == held.of for held in frames):  # `of` counts the subgraph's frames in the original log
         return "all"
     counts = [f"{len(held.frames):,} of {held.of:,}" for held in frames]
     if len(set(counts)) == 1:
@@ -59,10 +62,12 @@ def held_frames(frames: Sequence[HeldFrames]) -> str:
 def diff_scope(inputs: Inputs, level: Level, runs: DiffResult | None) -> str | None:
     """What the diff of two runs covers, or why there is none. None for a ticket of one run."""
     if runs is None:
-        if len({network.group for network in inputs.ticket_networks or ()}) < 2:
+        run_count = len({network.group for network in inputs.ticket_networks or ()})  # networks that ran together
+        if run_count < 2:
             return None
         return "none, because the logs are not exactly two runs of the same model"
-    if runs.worst.layers:
+    has_layer_changes = bool(runs.worst.layers)  # `worst` is the diff of the network that fared worst
+    if has_layer_changes:
         return "run 2 against run 1, in diff.html"
     if level.keeps_architecture:
         return "totals only, because the layers of the two runs could not be matched"
@@ -81,9 +86,9 @@ def summary(
 
     `model` describes the stand-in model, if the ticket has one.
     """
-    shown = runs.after if runs else result
-    asked = shown.question or Question()
-    change = _without_repeated_warnings(runs) if runs else None
+    shown_report = runs.after if runs else result
+    question = shown_report.question or Question()
+    diff = _without_repeated_warnings(runs) if runs else None
     facts = _setup_facts(result, runs) | {
         "Frames in the zip": held_frames(frames),
         "Diff": diff_scope(inputs, level, runs),
@@ -91,18 +96,18 @@ def summary(
         "Model": model,
     }
     footer = f"Made with tidlperf {result.tool_version}. Open the zip's report.html, or run 'tidlperf report' on it."
-    blocks = [_question_block(asked)]
-    if change:
-        blocks += diff_document(change, _VIEW)
+    blocks = [_question_block(question)]
+    if diff:
+        blocks += diff_document(diff, _VIEW)
     blocks += [
         [Line("Set-up", "title"), *(Line(text, label=label) for label, text in facts.items() if text)],
         [Line(text, label="TIDL error") for text in _errors_in(inputs)],
-        *report_document(shown, _VIEW),
-        *_layer_details(shown, _layers_asked_about(shown, asked, change)),
+        *report_document(shown_report, _VIEW),
+        *_layer_details(shown_report, _layers_asked_about(shown_report, question, diff)),
         [Line(footer)],
     ]
     # A report and a diff repeat the question, which the post has at its top.
-    repeated = list(question_lines(shown))
+    repeated = list(question_lines(shown_report))
     if runs:
         repeated += question_lines(runs.before)
     return markdown.render([[item for item in block if item not in repeated] for block in blocks])
@@ -123,18 +128,19 @@ def _question_block(asked: Question) -> Block:
 def _setup_facts(result: Result, runs: DiffResult | None) -> dict[str, str | None]:
     """The board and the software that the logs came from, by label. A fact that is None is not shown."""
     environment = result.environment
-    by_label_suffix = {"": environment}
+    # Two runs may differ in their software, so each gets its own lines. The suffix tells their labels apart.
+    environment_by_suffix = {"": environment}
     if runs:
-        by_label_suffix = {", run 1": runs.before.environment, ", run 2": runs.after.environment}
+        environment_by_suffix = {", run 1": runs.before.environment, ", run 2": runs.after.environment}
     facts: dict[str, str | None] = {"Part number": _part_number(result), "Board": environment.machine}
-    for suffix, of_run in by_label_suffix.items():
-        facts[f"SDK and firmware{suffix}"] = of_run.sdk or _UNKNOWN
-    for suffix, of_run in by_label_suffix.items():
-        facts[f"TIDL tools{suffix}"] = of_run.tools_release or _UNKNOWN
+    for suffix, run_environment in environment_by_suffix.items():
+        facts[f"SDK and firmware{suffix}"] = run_environment.sdk or _UNKNOWN
+    for suffix, run_environment in environment_by_suffix.items():
+        facts[f"TIDL tools{suffix}"] = run_environment.tools_release or _UNKNOWN
     facts["Ran on"] = _ran_on(result)
     if environment.debug_level is not None:
         facts["Debug level"] = str(environment.debug_level)
-    if any(network.conditions.subgraph_chosen for network in result.networks):
+    if any(network.conditions.subgraph_chosen for network in result.networks):  # --subgraph left others out
         facts["Scope"] = phrases.scope(result) or "only one subgraph"
     return facts
 
@@ -149,6 +155,7 @@ def _errors_in(inputs: Inputs) -> list[str]:
 
 
 def _ran_on(result: Result) -> str:
+    """The post's phrase for where the model ran. A result without subgraphs has no table that would show it."""
     if result.diagnosis == "host-emulation":
         return "PC emulation"
     if not result.subgraphs:
@@ -167,15 +174,21 @@ def _part_number(result: Result) -> str:
 
 
 def _parts_it_may_be(soc: Hardware) -> list[str]:
-    """The SoC's possible parts; none if it is known. Artifacts and device trees name only a family, such as J721E."""
+    """The part numbers that the SoC may have. The list is empty if its exact part is known.
+
+    Artifacts and device trees name only a family, such as J721E. A family's aliases are its part numbers.
+    """
     families = [family for family in SOCS if family.name in soc.candidates and soc.part in (None, family.name)]
     return [part for family in families for part in family.aliases]
 
 
 def _without_repeated_warnings(runs: DiffResult) -> DiffResult:
-    """The diff without the warnings that the second run's report, which follows it in the post, will give."""
-    below = {warning.message for warning in runs.after.warnings if warning.severity != "invalid"}
-    return replace(runs, warnings=tuple(warning for warning in runs.warnings if warning.message not in below))
+    """The diff without the warnings that the second run's report repeats further down in the post.
+
+    A warning that makes the figures invalid stays, since it must stand above the diff's figures too.
+    """
+    repeated = {warning.message for warning in runs.after.warnings if warning.severity != "invalid"}
+    return replace(runs, warnings=tuple(warning for warning in runs.warnings if warning.message not in repeated))
 
 
 def _layer_details(result: Result, layers: Sequence[Layer]) -> Iterator[Block]:
@@ -208,10 +221,14 @@ def settings(result: Result) -> str:
 def missing(
     result: Result, inputs: Inputs, attached: Sequence[str], *, has_onnx: bool, has_options: bool
 ) -> Iterator[Message]:
-    """What TI asks for that the ticket lacks, each with how to add it. `attached` has the attachments' suffixes."""
+    """What TI asks for that the ticket lacks, each with how to add it.
+
+    `attached` has the file suffixes of the attachments and of the stand-in model's files. `has_onnx` says that the
+    user gave an ONNX file, and `has_options` that some input states the compile options.
+    """
     if not inputs.logs:
         yield message("A trace from the board:", "capture one with {tidlperf record}.")
-    elif not result.subgraphs:
+    elif not result.subgraphs:  # there is a log, but it has no table
         yield message("The per-layer cycle table:", "run {tidlperf report} on the ticket to see why the log has none.")
     if not result.soc:
         yield message("The part number:", "add {--soc}.")
@@ -221,7 +238,7 @@ def missing(
         yield message("The SDK and firmware release:", "add {--sdk} (try 'echo $EDGEAI_SDK_VERSION' on the board).")
     if not result.environment.tools_release:
         yield message("The TIDL tools release:", "add {--config} with the compile log, or say it in {--note}.")
-    if ".onnx" in attached and not has_options:
+    if ".onnx" in attached and not has_options:  # TI needs them to compile the model that is sent
         yield message(
             "The compile options:", "add {--config} with a JSON file of the options, or with the compile log."
         )
@@ -233,7 +250,7 @@ def missing(
 def _missing_files(result: Result, attached: Sequence[str], *, has_onnx: bool) -> Iterator[Message]:
     """The kinds of file that TI asks for, and that none of the `attached` suffixes belongs to."""
     if is_tflite(result.settings, (layer.name or "" for layer in result.layers)):
-        model_remedy = "add it with {--attach}."
+        model_remedy = "add it with {--attach}."  # --with-model can rebuild only an ONNX model
     elif has_onnx:
         model_remedy = "add {--with-model}."
     else:
@@ -253,31 +270,42 @@ def _missing_files(result: Result, attached: Sequence[str], *, has_onnx: bool) -
 
 
 def _layers_asked_about(result: Result, asked: Question, change: DiffResult | None) -> list[Layer]:
-    """The layers that the sender named. Without --layer, also those that moved most; with none named, the findings'.
+    """The layers that the post describes in detail. With --layer, they are only those that it and the note name.
 
-    Where that gives none, the slowest layers stand in.
+    Otherwise they are the layers in the note, and those that slowed down most between two runs. If the note names none,
+    the layers of the first findings are added. If all that gives no layer, the slowest layers are taken.
     """
     note = asked.note or ""
     if asked.layers:
         return layers_in_question(result)
-    moved = []
-    if change:
-        slower = sorted(filter(_may_be_slower, change.worst.layers), key=lambda layer: -layer.delta_ms)
-        wanted = {layer.after.key for layer in slower[:_LAYERS_OF_EACH] if layer.after}
-        moved = [layer for layer in result.layers if layer.key in wanted]
+    slowed_down = _layers_slowed_most(result, change) if change else []
     in_the_note = layers_named(result, note)
-    findings = [] if in_the_note else [*result.questions, *result.changes][:EXPLAINED]
-    of_findings = []
-    for finding in findings:
+    in_findings = [] if in_the_note else _layers_of_first_findings(result)
+    distinct = {layer.key: layer for layer in (*in_the_note, *slowed_down, *in_findings)}
+    slowest = result.layers[:_LAYERS_OF_EACH]  # a result lists a network's layers slowest first
+    return list(distinct.values())[:_MOST_LAYERS] or slowest
+
+
+def _layers_slowed_most(second_run: Result, diff: DiffResult) -> list[Layer]:
+    """The second run's layers that gained the most time against the first run."""
+    slower = sorted(filter(_may_be_slower, diff.worst.layers), key=lambda change: -change.delta_ms)
+    keys = {change.after.key for change in slower[:_LAYERS_OF_EACH] if change.after}
+    return [layer for layer in second_run.layers if layer.key in keys]
+
+
+def _layers_of_first_findings(result: Result) -> list[Layer]:
+    """A few layers of each of the first findings. Questions for TI come before findings that have a known fix."""
+    layers = []
+    for finding in [*result.questions, *result.changes][:EXPLAINED]:
         keys = set(finding.keys)
-        of_findings += [layer for layer in result.layers if layer.key in keys][:_LAYERS_OF_EACH]
-    chosen = {layer.key: layer for layer in (*in_the_note, *moved, *of_findings)}
-    return list(chosen.values())[:_MOST_LAYERS] or result.layers[:_LAYERS_OF_EACH]
+        layers += [layer for layer in result.layers if layer.key in keys][:_LAYERS_OF_EACH]
+    return layers
 
 
 def layers_in_question(result: Result) -> list[Layer]:
     """The layers that --layer and the note name."""
     asked = result.question or Question()
+    # The ids of --layer are worded as a note would have them, so that one parser reads both.
     return layers_named(result, f"layers {', '.join(asked.layers)}. {asked.note or ''}")
 
 
@@ -307,9 +335,10 @@ def _ids_in(note: str) -> Iterator[str]:
 def _layers_with_ids(result: Result, text: str) -> list[Layer]:
     """The layers with the id or in the range that the text gives, such as `7` or `2:7-9`."""
     if len(result.subgraphs) == 1:
-        # A report of one subgraph does not number it, though its sender may have.
+        # A report of one subgraph has no subgraph numbers in its ids, so drop the `2:` of `2:7`. But if --subgraph
+        # chose that subgraph out of several, a number of another subgraph names no layer here.
         subgraph_number, _, text = text.rpartition(":")
-        chosen_place = result.profiles[0].conditions.chosen_place
+        chosen_place = result.profiles[0].conditions.chosen_place  # (2, 3) for the second of three subgraphs
         if subgraph_number and chosen_place and int(subgraph_number) != chosen_place[0]:
             return []
     ids = id_range(text)

@@ -1,6 +1,10 @@
 """Maps an analysis's inputs to clean ones, to be analyzed again.
 
-Each value is rebuilt from fields named here, so a field added later stays behind until someone allows it.
+Each value is rebuilt from fields named here, so a field added later stays out of tickets until someone allows it.
+
+There are three levels of redaction. `paths` keeps names and architecture (shapes, layer types and edges). `names` keeps
+only the architecture, and `all` keeps neither. The cleaner's `name` hides a text only at the levels that hide names.
+Its `alias` replaces a text at every level, with something like `network#1`.
 """
 
 import re
@@ -54,7 +58,7 @@ RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
 _RUNTIME_VARIABLE = re.compile(r"TIDL_RT_[A-Z_]{1,40}")
 _SESSIONS = ("onnxrt", "tflitert", "tvmdlr", "tvmrt", "tidlrt")
 _DETECTION_KEYS = ("meta_arch_type", "metaArchType", "confidence_threshold", "top_k", "keep_top_k")
-# Their sentences hold no text of the user's.
+# Warnings that are copied into a ticket as they are, since their messages hold no text of the user's.
 _CARRIED_CODES = ("split-guessed", "split-slipped", "subgraph-missing")
 
 
@@ -66,7 +70,10 @@ class Redactor:
         self._level = text.level
 
     def _allowed_or_cleaned(self, kind: str, text: str | None, allowed: Iterable[str]) -> str | None:
-        """A type or an operator: as it is if it is `allowed`, or else cleaned like a name. None at the level `all`."""
+        """The ticket's form of a layer type, an activation or an operator. None where the architecture is hidden.
+
+        One of the `allowed` standard words stays as it is. Any other may be the user's own, and is cleaned as a name.
+        """
         if text is None or not self._level.keeps_architecture:
             return None
         if text.lower() in allowed:
@@ -76,17 +83,18 @@ class Redactor:
     def inputs(self, inputs: Inputs) -> Inputs:
         models = tuple(map(self._model, inputs.models))
         logs = inputs.logs
-        stated = inputs.options
+        stated = inputs.options  # the options of the sender's command
         if len(logs) == 1:
-            names = ["trace.txt"]
+            log_names = ["trace.txt"]
         else:
-            names = [f"trace-{number}.txt" for number in range(1, len(logs) + 1)]
+            log_names = [f"trace-{number}.txt" for number in range(1, len(logs) + 1)]
         networks = inputs.ticket_networks or ()
         folders = [network.folder for network in networks]
-        for network in networks:  # before any warning names them, so that they are numbered as in the report
+        # Aliases are numbered in the order of first use. Request these now, so that their order is the report's.
+        for network in networks:
             self._text.alias("network", network.name)
         return Inputs(
-            logs=tuple(map(self._log, logs, names)),
+            logs=tuple(map(self._log, logs, log_names)),
             models=models,
             config=self._model(inputs.config),
             arm_profile=inputs.arm_profile and self._arm_profile(inputs.arm_profile),
@@ -104,8 +112,11 @@ class Redactor:
         )
 
     def _network(self, network: TicketNetwork, folders: list[str | None]) -> TicketNetwork:
-        """A clean copy of the network. Its name is a folder's, so it is hidden at every level."""
-        # A tree of modules is architecture, and the sections that the user drew are not.
+        """A clean copy of the network. It is named after a folder, so its name is hidden at every level.
+
+        `folders` has every network's folder. Each becomes its index there, which still shows who shares a folder.
+        """
+        # Sections that were derived from the model show its architecture. Sections that the user defined do not.
         keeps_sections = self._level.keeps_architecture or network.sections_by == "user"
         return TicketNetwork(
             name=self._text.alias("network", network.name),
@@ -129,11 +140,16 @@ class Redactor:
         return {self._text.name("subgraph", name): timeline for name, timeline in timelines.items()}
 
     def _section(self, section: SectionLayers) -> SectionLayers:
+        # OTHER is tidlperf's own name for the layers that no section holds, so it is not private.
         path = tuple(name if name == OTHER else self._text.name("section", name) for name in section.path)
         return SectionLayers(path, self._text.name("subgraph", section.subgraph), section.layers)
 
     def _carried_warning(self, warning: Notice) -> Notice | None:
-        """A clean copy of a warning that the ticket's labelled tables would not raise again. None for any other."""
+        """A clean copy of the warning if the ticket must carry it, and otherwise None.
+
+        The receiver's analysis raises most warnings again. It cannot raise those about assigning tables to networks,
+        because a ticket's tables come labelled.
+        """
         names = warning.evidence.get("names")
         models = warning.evidence.get("models")
         if warning.code == "names-guessed" and isinstance(names, tuple):
@@ -148,7 +164,7 @@ class Redactor:
 
     def _log(self, log: Log, name: str) -> Log:
         segments = tuple(LogSegment(tuple(map(self._table, segment.tables))) for segment in log.segments)
-        return Log(Input(name, "trace", 0, None), segments, self._facts(log.facts))
+        return Log(Input(name, "trace", bytes=0, sha256=None), segments, self._facts(log.facts))
 
     def _facts(self, facts: Facts) -> Facts:
         return Facts(
@@ -167,7 +183,7 @@ class Redactor:
     def _indicator(self, indicator: Indicator) -> Indicator:
         """A clean copy of the indicator. It has no line number, since the original log is not sent."""
         value = indicator.value
-        if indicator.kind in QUOTED_INDICATORS:
+        if indicator.kind in QUOTED_INDICATORS:  # the value is a whole line of the log, which may hold a name or a path
             value = self._text.error(value)
         return Indicator(indicator.kind, 0, value, indicator.count)
 
@@ -176,7 +192,7 @@ class Redactor:
         return Bench(
             net_version=bench.net_version,
             board_versions=bench.board_versions,
-            detector=bench.detector and self._level.keeps_architecture,
+            detector=bench.detector and self._level.keeps_architecture,  # being a detector is a fact of architecture
             real_inputs=bench.real_inputs,
             random_inputs=bench.random_inputs,
             load_us=bench.load_us,
@@ -187,7 +203,7 @@ class Redactor:
     def _loop(self, loop: Loop) -> Loop:
         """A clean copy of the application's loop.
 
-        A stage is named for the user's own code, and a call for a folder. So both are hidden at every level.
+        A stage is named after the user's own code, and a call after a model's folder. So both names are always hidden.
         """
         calls = (
             TimedCall(
@@ -234,13 +250,14 @@ class Redactor:
         )
 
     def _table(self, table: Table) -> Table:
+        """A clean copy of the table, with no line number. Where the architecture is hidden, so are the layer types."""
         keeps_types = self._level.keeps_architecture
-        kept = [index for index, name in enumerate(table.columns) if keeps_types or name != "LayerType"]
+        kept_columns = [index for index, name in enumerate(table.columns) if keeps_types or name != "LayerType"]
         return Table(
             line=0,
-            columns=tuple(self._column_name(table.columns[index]) for index in kept),
+            columns=tuple(self._column_name(table.columns[index]) for index in kept_columns),
             ids=table.ids,
-            cells=table.cells[kept],
+            cells=table.cells[kept_columns],
             printed_sum=table.printed_sum,
             network_cycles=table.network_cycles,
             call=table.call,
@@ -257,6 +274,7 @@ class Redactor:
         return self._text.alias("column", name).replace("#", "")
 
     def _recording(self, recording: Recording) -> Recording:
+        """A clean copy of what was recorded on the board. Free text is reduced to values that are known to be safe."""
         soc = find_soc(recording.soc)
         release = RELEASE.search(recording.sdk or "")
         variables = {
@@ -264,8 +282,10 @@ class Redactor:
             for name, value in recording.variables.items()
             if self._may_name_variable(name) and (_NUMBER.fullmatch(value) or find_soc(value))
         }
-        # Of the libraries' names, only the known words in them are sent.
-        marks = (mark for mark in vocabulary.LIBRARY_MARKS if any(mark in name.lower() for name in recording.libraries))
+        # A library's name may be private. So only the known words in the names are sent, such as `onnxruntime`.
+        library_words = (
+            word for word in vocabulary.LIBRARY_MARKS if any(word in name.lower() for name in recording.libraries)
+        )
         machine = None
         if recording.machine and self._level.keeps_names:
             machine = self._text.prose(recording.machine)
@@ -277,7 +297,7 @@ class Redactor:
             sdk=release[0] if release else None,
             cores=recording.cores,
             variables=variables,
-            libraries=tuple(marks),
+            libraries=tuple(library_words),
             threads=tuple(self._thread(thread) for thread in recording.threads),
             busy_threads=recording.busy_threads,
             seconds=recording.seconds,
@@ -290,7 +310,10 @@ class Redactor:
         )
 
     def _may_name_variable(self, name: str) -> bool:
-        """Whether the ticket may hold this environment variable's name."""
+        """Whether the ticket may hold this environment variable's name.
+
+        An unknown `TIDL_RT_*` variable is allowed only where names are kept, and only if nothing in it is private.
+        """
         if name.lower() in vocabulary.VARIABLES:
             return True
         return self._level.keeps_names and bool(_RUNTIME_VARIABLE.fullmatch(name)) and self._text.prose(name) == name
@@ -309,6 +332,7 @@ class Redactor:
         )
 
     def _arm_profile(self, profile: ArmProfile) -> ArmProfile:
+        """A clean copy of the runtime's profile. Only a node that ran on Arm keeps its operator."""
         nodes = []
         for node in profile.nodes:
             name = self._text.name("node", node.name)
@@ -340,13 +364,14 @@ class Redactor:
             )
             for subgraph in model.subgraphs
         )
-        described = tuple(
+        # The names, sizes and hashes of the artifacts, except for the `*_tidl_io_1.bin` file.
+        input_files = tuple(
             Input(self._file_name(file.name), file.kind, file.bytes, file.sha256)
             for file in model.inputs
             if file.kind != "io"
         )
         return Model(
-            name=model.name,  # `contents_of` has numbered them
+            name=model.name,  # this is already a number such as `model 0`, and not the user's name
             subgraphs=subgraphs,
             partition=self._partition(model.partition),
             net_version=model.net_version,
@@ -354,14 +379,17 @@ class Redactor:
             settings=self._settings(model.settings),
             suggestions=tuple(map(self._suggestion, model.suggestions)) if self._level.keeps_architecture else (),
             problems=tuple(Problem(self._file_name(problem.file), problem.cause) for problem in model.problems),
-            inputs=described if self._level.keeps_names else (),  # a hash would tell a public model
+            inputs=input_files if self._level.keeps_names else (),  # a hash would identify a public model
         )
 
     def _file_name(self, path: str) -> str:
         return self._text.name("file", PurePath(path).name)
 
     def _layer(self, layer: ModelLayer) -> ModelLayer | None:
-        """A clean copy of the layer. Without the architecture, that is a timed layer's id, and None for any other."""
+        """A clean copy of the layer.
+
+        Where the architecture is hidden, only its id is kept. A layer that no trace times is then dropped, as None.
+        """
         if not self._level.keeps_architecture:
             return None if layer.type in layer_types.NEVER_TIMED else ModelLayer(id=layer.id)
         return ModelLayer(
@@ -402,6 +430,7 @@ class Redactor:
         )
 
     def _partition(self, partition: Partition) -> Partition:
+        """A clean copy of which nodes were offloaded. Without the architecture, the nodes themselves are left out."""
         offloaded = {index for indices in partition.offloaded or () for index in indices}
         nodes = partition.nodes if self._level.keeps_architecture else ()
         on_arm = partition.on_arm if self._level.keeps_architecture else ()
@@ -414,6 +443,7 @@ class Redactor:
         )
 
     def _node(self, node: Node, *, is_on_arm: bool) -> Node:
+        """A clean copy of the node. The compiler's note is kept only for a node on Arm, where it says why."""
         reason = reason_of(node.note) if is_on_arm else None
         return Node(
             node.index,
@@ -428,22 +458,24 @@ class Redactor:
         return Suggestion(kind or "", self._text.suggestion(suggestion.text))
 
     def _settings(self, settings: Sequence[Setting]) -> tuple[Setting, ...]:
-        """The settings that may leave, cleaned. Of several evaluations, only the one that counts is kept.
+        """The settings that are safe to send, cleaned.
 
-        If a listed option is dropped, the others no longer claim to be the whole list.
+        A setting's `listed` flag says that its file lists every compile option. If one of those options is dropped
+        here, that is no longer true, so the flag is cleared on all the others.
         """
-        result = evaluation.evaluation_in(settings)
+        # Several files may hold a benchmark's figures, such as accuracy. The analysis uses only one, so send only that.
+        used_evaluation = evaluation.evaluation_in(settings)
         kept = []
-        is_whole = True
+        list_is_complete = True
         for setting in settings:
-            is_of_result = result is not None and setting.file == result.file
-            if evaluation.is_a_figure(setting.key) and not is_of_result:
+            is_from_used_file = used_evaluation is not None and setting.file == used_evaluation.file
+            if evaluation.is_a_figure(setting.key) and not is_from_used_file:
                 continue
             if clean := self._setting(setting):
-                kept.append(replace(clean, file="result.yaml") if is_of_result else clean)
-            elif setting.listed and name_of(setting):
-                is_whole = False
-        return tuple(replace(setting, listed=setting.listed and is_whole) for setting in kept)
+                kept.append(replace(clean, file="result.yaml") if is_from_used_file else clean)
+            elif setting.listed and name_of(setting):  # `name_of` is None for a setting that is no compile option
+                list_is_complete = False
+        return tuple(replace(setting, listed=setting.listed and list_is_complete) for setting in kept)
 
     def _setting(self, setting: Setting) -> Setting | None:
         """A clean copy of the setting, or None if its key or its value may be private."""
@@ -456,19 +488,20 @@ class Redactor:
             if not options.is_plain(key, value, self._text):
                 return None
         elif not (_NUMBER.fullmatch(value) or RELEASE.fullmatch(value) or find_soc(value) or value in _SESSIONS):
-            return None
+            return None  # a known key should hold a number, a release, a SoC or a runtime, and not free text
         return Setting(setting.kind, key, value, f"{setting.kind} config", setting.listed)
 
     def _may_name_setting(self, key: str) -> bool:
         """Whether the ticket may hold a setting with this key."""
-        if metric := evaluation.metric_of(key):  # an accuracy would tell a public model, as a hash would
+        if metric := evaluation.metric_of(key):  # an accuracy figure would identify a public model
             return self._level.keeps_names and metric in evaluation.METRIC_NAMES
-        if key == "perfsim_ddr_transfer_mb":  # without the layers, nothing would show an absurd part of it
+        if key == "perfsim_ddr_transfer_mb":
+            # The compiler's total of DDR traffic may include an absurd figure. Only the layers' estimates reveal that.
             return self._level.keeps_architecture
-        if not self._level.keeps_architecture:
+        if not self._level.keeps_architecture:  # lists of layers and a detector's settings show the architecture
             return key in config.KNOWN_KEYS and not config.lists_names(key) and key not in _DETECTION_KEYS
-        is_tis = key in config.KNOWN_OPTIONS or config.is_in_a_group(key)
-        return key in config.KNOWN_KEYS or (is_tis and options.may_name(key, self._text))
+        is_ti_option = key in config.KNOWN_OPTIONS or config.is_in_a_group(key)
+        return key in config.KNOWN_KEYS or (is_ti_option and options.may_name(key, self._text))
 
     def _listed_name(self, key: str, name: str) -> str:
         """The ticket's form of one name in the list under `key`. A standard operator in a deny list stays as it is."""

@@ -1,4 +1,7 @@
-"""What TI needs to reproduce a ticket: a model with new weights, inputs to calibrate it, the options and a script."""
+"""What TI needs to reproduce a ticket: a model with new weights, inputs to calibrate it, the options and a script.
+
+That model is called the stand-in. Throughout, `compiled` describes the artifacts of the user's own build.
+"""
 
 import io
 import json
@@ -47,17 +50,20 @@ _REASONS: dict[options.Reason, str] = {
 class Reproduction(Struct, frozen=True):
     members: dict[str, bytes]
     description: str  # for the post
-    left_out: tuple[str, ...]  # for the sender, so with every option's key
+    left_out: tuple[str, ...]  # the options that the script lacks. Only the sender sees this, so it names every key
 
 
 def reproduction(
     path: Path, analysis: Analysis, layers: Sequence[Layer], cleaner: TextCleaner, labels: Mapping[LayerKey, str]
 ) -> Reproduction:
-    """The reproduction of these layers, or else of the whole model. `labels` are what the post calls the layers."""
+    """The reproduction of these layers, or of the whole model if `layers` is empty.
+
+    `path` is the user's ONNX file. `labels` are what the ticket's post calls the layers.
+    """
     profile = _network_in_question(analysis, layers)
     original = parse_onnx(path_text(path), read_unpacked(path, LARGEST_ONNX))
     compiled = analysis.networks[profile.number].model
-    level, level_sentence = _optimization_level(compiled, original)
+    optimization_level, level_sentence = _optimization_level(compiled, original)
     try:
         wanted_nodes = cutting.nodes_around(layers, profile) if layers else None
         cutting.cut(original, compiled, wanted_nodes)
@@ -70,16 +76,21 @@ def reproduction(
         raise unreadable(
             path_text(path), f"could not be rebuilt as a valid ONNX model ({str(error).splitlines()[0][:200]})"
         ) from None
-    chosen = options.for_stand_in(compiled, stand_in.names, cleaner)
-    precision_sentences = _match_precision(chosen, compiled, profile, stand_in, is_cut=bool(layers))
-    left_out = _left_out_lines(chosen, lambda key: options.may_name(key, cleaner))
+
+    script_options = options.for_stand_in(compiled, stand_in.names, cleaner)
+    precision_sentences = _match_precision(script_options, compiled, profile, stand_in, is_cut=bool(layers))
+    left_out = _left_out_lines(script_options, may_name=lambda key: options.may_name(key, cleaner))
     members = {
         MODEL: model.SerializeToString(),
         SCRIPT: resources.files("tidlperf.ticket").joinpath(Path(SCRIPT).name).read_bytes(),
-        "model/options.json": json.dumps(chosen.values, indent=2).encode(),
-        "model/script.json": json.dumps({"graph_optimization_level": level, "left_out": left_out}, indent=2).encode(),
+        "model/options.json": json.dumps(script_options.values, indent=2).encode(),
+        "model/script.json": json.dumps(
+            {"graph_optimization_level": optimization_level, "left_out": left_out}, indent=2
+        ).encode(),
         **dict(_calibration_files(model.graph)),
     }
+
+    # The post's description of the stand-in and its limits.
     if layers:
         what = f"{layer_list([labels[layer.key] for layer in layers])} and the adjacent layers"
     else:
@@ -96,7 +107,7 @@ def reproduction(
         sentences.append(f"The attributes of {plural(stand_in.custom_operators, 'custom operator')} are left out.")
     if any(layer.type == layer_types.DETECTION_OUTPUT for layer in layers or profile.layers):
         sentences.append("The detector's prototxt is not included.")
-    return Reproduction(members, " ".join(sentences), _left_out_lines(chosen, lambda _: True))
+    return Reproduction(members, " ".join(sentences), _left_out_lines(script_options, may_name=lambda _: True))
 
 
 def _network_in_question(analysis: Analysis, layers: Sequence[Layer]) -> Profile:
@@ -115,14 +126,18 @@ def _network_in_question(analysis: Analysis, layers: Sequence[Layer]) -> Profile
 
 
 def _optimization_level(compiled: Model, original: Any) -> tuple[str, str]:
-    """ONNX Runtime's level, and a sentence on where it comes from."""
+    """ONNX Runtime's graph optimization level for the script, and a sentence on where it comes from.
+
+    Unless the user stated it, it is inferred. Optimization fuses nodes, so it was on if the compiler saw another
+    number of nodes than the ONNX file has.
+    """
     if stated := options.stated_optimization(compiled):
         return stated, f"The graph optimization level is {stated}, as given."
     disabled, default = config.OPTIMIZATION_LEVELS["0"], config.OPTIMIZATION_LEVELS["99"]
     compiled_nodes = compiled.partition.node_count or len(compiled.partition.nodes) or compiled.number("total_nodes")
     if not compiled_nodes or original.functions:  # a function counts as one node only until it is inlined
         return disabled, f"The graph optimization level is not known, so the script uses {disabled}."
-    # At any level, ONNX Runtime turns a Constant node into an initializer.
+    # Constant nodes are not counted, since ONNX Runtime turns them into initializers at any level.
     file_nodes = sum(node.op_type != "Constant" for node in original.graph.node)
     level = disabled if compiled_nodes == file_nodes else default
     counts = f"the compiler saw {plural(compiled_nodes, 'node')}, and the file has {file_nodes:,}"
@@ -130,61 +145,69 @@ def _optimization_level(compiled: Model, original: Any) -> tuple[str, str]:
 
 
 def _match_precision(
-    chosen: options.ScriptOptions, compiled: Model, profile: Profile, stand_in: StandIn, *, is_cut: bool
+    script_options: options.ScriptOptions, compiled: Model, profile: Profile, stand_in: StandIn, *, is_cut: bool
 ) -> list[str]:
     """Sets the options that give each layer the bits that it has in the user's build.
 
-    Returns the post's sentences on what was set.
+    Returns the post's sentences on what was set. `is_cut` says that the stand-in is only a part of the model.
     """
-    values = chosen.values
+    values = script_options.values
     sentences = []
+    # A QDQ model is quantized already: it has QuantizeLinear and DequantizeLinear nodes.
     is_qdq = any(node.op_type == "DequantizeLinear" for node in stand_in.model.graph.node)
     if is_qdq and config.PREQUANTIZED not in values:
         values[config.PREQUANTIZED] = 1
         sentences.append("The script sets prequantized_model, because this is a QDQ model.")
+    # With a mixed_precision_factor, the compiler picks the 16-bit layers itself, and its choice depends on the weights.
     factor = values.get(config.MIXED_PRECISION)
     is_automatic = isinstance(factor, int | float) and factor > 0
     if is_automatic and not options.precision_is_known(compiled):
         unknown = "The artifacts do not show which layers have 16 bits"
         return [*sentences, f"{unknown}, and mixed_precision_factor will pick others on random weights."]
-    is_listed = bool(compiled.setting("output_feature_16bit_names_list", "params_16bit_names_list"))
-    if profile.precisions == [16] and not (is_automatic or is_listed or "tensor_bits" in values):
+    user_listed_tensors = bool(compiled.setting("output_feature_16bit_names_list", "params_16bit_names_list"))
+    if profile.precisions == [16] and not (is_automatic or user_listed_tensors or "tensor_bits" in values):
         values["tensor_bits"] = 16
         sentences.append("The script sets 16 bits, as in the artifacts.")
-    has_wide_weights = any(
+    # Only layers with input channels count here, such as convolutions and inner products.
+    has_16_bit_weights = any(
         layer.bits == 8 and layer.weight_bits == 16 and layer.in_channels for layer in compiled.layers
     )
-    is_mixed = profile.precisions == [8, 16] or has_wide_weights
-    has_own_bits = is_listed or values.get(config.PREQUANTIZED) == 1 or values.get("tensor_bits") == 16
+    is_mixed = profile.precisions == [8, 16] or has_16_bit_weights
+    options_state_the_bits = (
+        user_listed_tensors or values.get(config.PREQUANTIZED) == 1 or values.get("tensor_bits") == 16
+    )
     if is_automatic:
-        chosen.leave_out(config.MIXED_PRECISION, "listed")
-    elif is_mixed and not has_own_bits:
+        script_options.leave_out(config.MIXED_PRECISION, reason="listed")  # the lists below replace it
+    elif is_mixed and not options_state_the_bits:
         sentences.append("The script lists the tensors that have 16 bits in the artifacts.")
     else:
-        return sentences
-    lacking = options.list_16_bit_tensors(chosen, compiled, stand_in.names["tensor"])
-    if lacking and not is_cut:
+        return sentences  # the options already give every layer its bits
+    lacking = options.list_16_bit_tensors(script_options, compiled, stand_in.names["tensor"])
+    if lacking and not is_cut:  # a cut model is expected to lack most tensors
         sentences.append(
             f"The 16-bit lists leave out {plural(len(lacking), 'layer')} with no matching tensor in the ONNX file."
         )
     return sentences
 
 
-def _left_out_lines(chosen: options.ScriptOptions, may_name: Callable[[str], bool]) -> tuple[str, ...]:
-    """The options that the script leaves out, in one line for each reason. Those that may not be named are counted."""
+def _left_out_lines(script_options: options.ScriptOptions, may_name: Callable[[str], bool]) -> tuple[str, ...]:
+    """The options that the script leaves out, one line for each reason. A key that fails `may_name` is only counted."""
     lines = []
-    for reason, words in _REASONS.items():
-        keys = [key for key, its_reason in chosen.left_out.items() if its_reason == reason]
+    for reason, explanation in _REASONS.items():
+        keys = [key for key, its_reason in script_options.left_out.items() if its_reason == reason]
         named = list(filter(may_name, keys))
         if len(named) < len(keys):
             named.append(plural(len(keys) - len(named), "unnamed option"))
         if named:
-            lines.append(f"{', '.join(named)} ({words})")
+            lines.append(f"{', '.join(named)} ({explanation})")
     return tuple(lines)
 
 
 def too_large(analysis: Analysis, layers: Sequence[Layer], labels: Mapping[LayerKey, str]) -> InputError:
-    """The error for a model that makes the ticket too large. It suggests fewer layers, first those of the questions."""
+    """The error for a model that makes the ticket too large. `layers` are those that the user asked for, if any.
+
+    It suggests a few layers to send instead, and prefers those that the report's questions for TI are about.
+    """
     if len(layers) == 1:
         return refusal(
             "too-large", "That layer and its neighbours exceed GitHub's 25 MB limit.", "Leave out {--with-model}."
@@ -192,7 +215,7 @@ def too_large(analysis: Analysis, layers: Sequence[Layer], labels: Mapping[Layer
     in_questions = [key for finding in analysis.result.questions for key in finding.keys]
     candidates = [layer for layer in layers or analysis.result.layers if layer.onnx_nodes and layer.key in labels]
     candidates.sort(key=lambda layer: layer.key not in in_questions)
-    most = 1 if layers else _MOST_SUGGESTED
+    most = 1 if layers else _MOST_SUGGESTED  # if several layers were already too large, suggest only one of them
     return refusal(
         "too-large",
         "With this model, the ticket exceeds GitHub's 25 MB limit.",
@@ -215,10 +238,10 @@ def searchable(member: str, content: bytes) -> bytes:
 
 def _estimated_bytes(graph: Any) -> int:
     """About how large the graph's weights and calibration inputs are. A weight of any type but float counts 1 byte."""
-    read = {name for node in graph.node for name in cutting.read_by(node)}
+    tensors_in_use = {name for node in graph.node for name in cutting.read_by(node)}
     total = 0
     for name, tensor in cutting.constants_of(graph).items():
-        if name in read:
+        if name in tensors_in_use:
             element_type = getattr(tensor, "data_type", onnx.TensorProto.FLOAT)  # a sparse tensor has no such field
             element_bytes = _FLOAT_BYTES if element_type == onnx.TensorProto.FLOAT else 1
             total += math.prod(tensor.dims) * element_bytes
@@ -229,12 +252,16 @@ def _estimated_bytes(graph: Any) -> int:
 
 
 def _with_shapes(model: Any) -> Any:
-    """The model with inferred shapes, which TI's compiler needs. The checker wants a type for every output."""
+    """The model with inferred shapes, which TI's compiler needs.
+
+    ONNX's checker demands a type and a shape for every output. Where inference found none, the type becomes float
+    and the shape is left empty.
+    """
     model = onnx.shape_inference.infer_shapes(model, data_prop=True)
     for value in model.graph.output:
         if not value.type.HasField("sequence_type"):
             value.type.tensor_type.elem_type = value.type.tensor_type.elem_type or onnx.TensorProto.FLOAT
-            value.type.tensor_type.shape.SetInParent()
+            value.type.tensor_type.shape.SetInParent()  # protobuf's way to mark the field as present
     return model
 
 
@@ -242,8 +269,8 @@ def _calibration_files(graph: Any) -> Iterator[tuple[str, bytes]]:
     """Each calibration file's name in the zip and its content: a random array for each sample and input."""
     rng = np.random.default_rng(1)
     for sample in range(1, _SAMPLES + 1):
-        for place, value in enumerate(graph.input):
+        for input_index, value in enumerate(graph.input):
             dtype = onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
             file = io.BytesIO()
             np.save(file, calibration_input(rng, dtype, [size or 1 for size in dimensions_of(value.type)]))
-            yield f"model/calibration/{sample}/{place}.npy", file.getvalue()
+            yield f"model/calibration/{sample}/{input_index}.npy", file.getvalue()

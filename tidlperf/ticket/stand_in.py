@@ -1,6 +1,6 @@
 """Builds an ONNX model anew, with the user's operators and shapes and none of their weights.
 
-As in `redaction.py`, each field is named here, so any other stays behind.
+The new model is called the stand-in. Each field that it copies is named here, so no other field can leak into a ticket.
 """
 
 import contextlib
@@ -23,23 +23,27 @@ from tidlperf.ticket.cutting import constants_of, nodes_within
 from tidlperf.ticket.text import TextCleaner
 from tidlperf.ticket.weights import NewWeights, is_common, is_common_bound
 
-_OF_ONNX_RUNTIME = "com.microsoft"  # the domain of ONNX Runtime's own operators
-_CUSTOM = "custom"  # the domain that every unknown operator is given
+_RUNTIME_DOMAIN = "com.microsoft"  # the domain of ONNX Runtime's own operators
+_CUSTOM_DOMAIN = "custom"  # the domain that every unknown operator is given
 _EQUATION = re.compile(r"[A-Za-z,. ]*(?:->[A-Za-z. ]*)?")
-_KNOWN = (
+# Words that a text attribute may hold, because they come from ONNX or ONNX Runtime and not from the user.
+_KNOWN_WORDS = (
     vocabulary.ATTRIBUTE_VALUES
     | vocabulary.RUNTIME_OPERATORS
     | vocabulary.OPERATORS
     | vocabulary.RUNTIME_ATTRIBUTES
     | {""}
 )
-_UNCOMMON = {"min": -8.0, "max": 8.0, "epsilon": 1e-5}  # for an attribute with no default; any other gets a half
+# By attribute name: the value that replaces a float which training may have learned.
+_REPLACEMENT_FLOATS = {"min": -8.0, "max": 8.0, "epsilon": 1e-5}
+_LAST_RESORT_FLOAT = 0.5  # for any other attribute, if ONNX gives it no default
 
 
 class StandIn:
     """An ONNX model rebuilt with new weights and clean names, in `model`.
 
-    `custom_operators` counts those that lost their attributes. `names` has each name's new form, by kind.
+    `custom_operators` counts the nodes that lost attributes, because those are not standard.
+    `names` maps each original name to its clean form, separately for tensors, nodes and operators.
     """
 
     def __init__(self, original: Any, path: Path, cleaner: TextCleaner) -> None:
@@ -49,12 +53,12 @@ class StandIn:
         self._original = original
         self.names: dict[str, dict[str, str]] = {"tensor": {}, "node": {}, "op": {}}
         self._versions = {_domain(opset): opset.version for opset in original.opset_import}
-        self._domains = {""}
+        self._domains = {""}  # the operator domains that the stand-in uses; the empty one is standard ONNX
         self.custom_operators = 0
-        graph = self._graph(original.graph, None)
-        versions = self._versions | {_CUSTOM: 1}
+        graph = self._graph(original.graph, outer_weights=None)
+        versions = self._versions | {_CUSTOM_DOMAIN: 1}
         opsets = [helper.make_opsetid(domain, versions.get(domain, 1)) for domain in sorted(self._domains)]
-        # Before version 4, every constant had to be an input too.
+        # Before IR version 4, every initializer had to be a graph input too, and the stand-in's are not.
         self.model = helper.make_model(graph, opset_imports=opsets, ir_version=max(4, original.ir_version))
 
     def _name(self, kind: str, text: str) -> str:
@@ -67,7 +71,10 @@ class StandIn:
 
     @functools.cached_property
     def _shapes(self) -> dict[str, Dimensions]:
-        """The shapes of the original's tensors. Only learned indices need them."""
+        """The shapes of the original model's tensors, including those inside If and Loop nodes.
+
+        They are inferred on first use, since they are needed only to keep new random indices within range.
+        """
         main = onnx.shape_inference.infer_shapes(self._original, data_prop=True).graph
         branches = [
             attribute.g for node in nodes_within(main.node) for attribute in node.attribute if attribute.HasField("g")
@@ -82,60 +89,79 @@ class StandIn:
     def _shape_of(self, tensor: str) -> Dimensions:
         return self._shapes.get(tensor, ())
 
-    def _graph(self, graph: Any, around: NewWeights | None) -> Any:
-        """The graph rebuilt, without the constants that nothing reads. For a branch, `around` is the outer graph's."""
-        constants = constants_of(graph)
+    def _graph(self, graph: Any, outer_weights: NewWeights | None) -> Any:
+        """The graph rebuilt with new weights and clean names. Constants that nothing uses are dropped.
+
+        For the body of an If or a Loop, `outer_weights` belongs to the enclosing graph. For the main graph it is None.
+        """
+        # ONNX has two ways to hold a constant: as an initializer of the graph, or as a Constant node.
+        initializers = constants_of(graph)
         node_constants = {node.output[0]: _tensor_in(node) for node in graph.node if _is_constant(node)}
-        all_constants = constants | node_constants
-        sizes: dict[str, Sequence[int]] = {name: tuple(tensor.dims) for name, tensor in all_constants.items()}
-        static_around: set[str] = set()
-        if around:
-            sizes = around.sizes | sizes
-            static_around = around.static
-        weights = NewWeights(graph, sizes, static_around, self._shape_of, self._rng)
+        weights = self._weights_for(graph, initializers | node_constants, outer_weights)
         graph_outputs = {value.name for value in graph.output}
+
+        def is_used(tensor: str) -> bool:
+            return weights.is_read(tensor) or tensor in graph_outputs
+
         nodes = []
         for node in graph.node:
             if not _is_constant(node):
                 nodes.append(self._node(node, weights))
-            elif weights.is_read(node.output[0]) or node.output[0] in graph_outputs:
-                output = self._name("tensor", node.output[0])
-                node_name = self._name("node", node.name)
-                constant = self._constant(node.output[0], node_constants[node.output[0]], weights)
-                nodes.append(helper.make_node("Constant", [], [output], node_name, value=constant))
-        used = (name for name in constants if weights.is_read(name) or name in graph_outputs)
+            elif is_used(node.output[0]):
+                nodes.append(self._constant_node(node, node_constants[node.output[0]], weights))
         return helper.make_graph(
             nodes,
-            "model",
-            [self._value_info(value) for value in graph.input if value.name not in constants],
-            [self._value_info(value) for value in graph.output],
-            [self._constant(name, constants[name], weights) for name in used],
+            name="model",
+            # Older files list their initializers among the inputs too.
+            inputs=[self._value_info(value) for value in graph.input if value.name not in initializers],
+            outputs=[self._value_info(value) for value in graph.output],
+            initializer=[self._constant(name, initializers[name], weights) for name in initializers if is_used(name)],
         )
 
+    def _weights_for(self, graph: Any, constants: dict[str, Any], outer_weights: NewWeights | None) -> NewWeights:
+        """The object that chooses new values for this graph's constants.
+
+        The body of an If or a Loop may read the enclosing graph's tensors, so it inherits what is known of those.
+        """
+        constant_shapes: dict[str, Sequence[int]] = {name: tuple(tensor.dims) for name, tensor in constants.items()}
+        outer_static: set[str] = set()  # the enclosing graph's tensors that follow from constants and shapes alone
+        if outer_weights:
+            constant_shapes = outer_weights.sizes | constant_shapes
+            outer_static = outer_weights.static
+        return NewWeights(graph, constant_shapes, outer_static, self._shape_of, self._rng)
+
+    def _constant_node(self, node: Any, tensor: Any, weights: NewWeights) -> Any:
+        """A Constant node rebuilt with clean names and new values. `tensor` is what the original node holds."""
+        output = self._name("tensor", node.output[0])
+        node_name = self._name("node", node.name)
+        constant = self._constant(node.output[0], tensor, weights)
+        return helper.make_node("Constant", [], [output], node_name, value=constant)
+
     def _value_info(self, value: Any) -> Any:
-        """A graph's input or output, rebuilt. An open dimension loses its name."""
+        """A graph's input or output, rebuilt. A dynamic dimension loses its name, which the user chose."""
         name = self._name("tensor", value.name)
-        kind = value.type
-        make = helper.make_tensor_value_info
-        if kind.HasField("sequence_type"):
-            make = helper.make_tensor_sequence_value_info
-            kind = kind.sequence_type.elem_type
-        if not kind.HasField("tensor_type"):
+        value_type = value.type
+        make_value_info = helper.make_tensor_value_info
+        if value_type.HasField("sequence_type"):
+            make_value_info = helper.make_tensor_sequence_value_info
+            value_type = value_type.sequence_type.elem_type
+        if not value_type.HasField("tensor_type"):
             return helper.make_empty_tensor_value_info(name)
-        shape = dimensions_of(kind) if kind.tensor_type.HasField("shape") else None
-        return make(name, kind.tensor_type.elem_type, shape)
+        shape = dimensions_of(value_type) if value_type.tensor_type.HasField("shape") else None
+        return make_value_info(name, value_type.tensor_type.elem_type, shape)
 
     def _constant(self, name: str, tensor: Any, weights: NewWeights) -> Any:
         """The constant as a dense tensor with the values that `weights` chooses. Strings become empty."""
         is_dense = isinstance(tensor, TensorProto)
-        clean = self._name("tensor", name)
-        element = tensor.data_type if is_dense else tensor.values.data_type
+        clean_name = self._name("tensor", name)
+        element_type = tensor.data_type if is_dense else tensor.values.data_type
         count = math.prod(tensor.dims)
-        if element == TensorProto.STRING:
-            return helper.make_tensor(clean, element, tensor.dims, [b""] * count)
-        dtype = helper.tensor_dtype_to_np_dtype(element)
-        read = functools.partial(self._values_of, tensor) if is_dense else None
-        return numpy_helper.from_array(weights.values(name, dtype, tuple(tensor.dims), read), clean)
+        if element_type == TensorProto.STRING:
+            return helper.make_tensor(clean_name, element_type, tensor.dims, [b""] * count)
+        dtype = helper.tensor_dtype_to_np_dtype(element_type)
+        # The original values are read only on demand, since they may lie in an external file that is absent.
+        read_original = functools.partial(self._values_of, tensor) if is_dense else None
+        return numpy_helper.from_array(weights.values(name, dtype, tuple(tensor.dims), read_original), clean_name)
 
     def _values_of(self, tensor: Any) -> Any:
         try:
@@ -147,53 +173,58 @@ class StandIn:
     def _node(self, node: Any, weights: NewWeights) -> Any:
         """The node rebuilt, with only the attributes that ONNX or ONNX Runtime defines.
 
-        An unknown operator keeps none.
+        An unknown operator loses all its attributes and its domain, since those are the user's own.
         """
         domain = _domain(node)
         schema = None
-        if not domain:
+        if not domain:  # only the standard domain has schemas, which list an operator's attributes
             with contextlib.suppress(onnx.defs.SchemaError):
                 schema = onnx.defs.get_schema(node.op_type, self._versions.get("", 1))
         if schema:
             attributes = [attribute for attribute in node.attribute if attribute.name in schema.attributes]
-        elif domain == _OF_ONNX_RUNTIME and node.op_type.lower() in vocabulary.OPERATORS | vocabulary.RUNTIME_OPERATORS:
+        elif domain == _RUNTIME_DOMAIN and node.op_type.lower() in vocabulary.OPERATORS | vocabulary.RUNTIME_OPERATORS:
             attributes = [
                 attribute
                 for attribute in node.attribute
-                if attribute.name in _standard_words() or attribute.name.lower() in _KNOWN
+                if attribute.name in _standard_words() or attribute.name.lower() in _KNOWN_WORDS
             ]
             if len(attributes) < len(node.attribute):
                 self.custom_operators += 1
         else:
-            domain = _CUSTOM
+            domain = _CUSTOM_DOMAIN
             attributes = []
             self.custom_operators += 1
         self._domains.add(domain)
-        inputs, outputs = ([self._name("tensor", name) for name in names] for names in (node.input, node.output))
-        op = self._name("op", node.op_type) if domain == _CUSTOM else node.op_type
+        inputs = [self._name("tensor", name) for name in node.input]
+        outputs = [self._name("tensor", name) for name in node.output]
+        op = self._name("op", node.op_type) if domain == _CUSTOM_DOMAIN else node.op_type
         rebuilt = helper.make_node(op, inputs, outputs, self._name("node", node.name), domain=domain or None)
         rebuilt.attribute.extend(self._attribute(node.op_type, attribute, schema, weights) for attribute in attributes)
         return rebuilt
 
     def _attribute(self, op: str, attribute: Any, schema: Any, weights: NewWeights) -> Any:
-        """The attribute rebuilt. Integers stay, a float that may be learned is replaced, and text must be known."""
+        """The attribute rebuilt. `schema` is ONNX's definition of the operator, or None if it has none.
+
+        Integers stay. A float is replaced if training may have learned it. Unknown text raises a refusal.
+        """
         name = attribute.name
         value = helper.get_attribute_value(attribute)
         default = schema.attributes[name].default_value.f if schema else 0
 
         def clean_float(number: float) -> float:
-            is_typed = is_common_bound if name in ("min", "max") else is_common
-            if name == "scales" or is_typed(number) or number == default:
+            looks_hand_written = is_common_bound if name in ("min", "max") else is_common
+            decides_a_shape = name == "scales"  # an Upsample's factors
+            if decides_a_shape or looks_hand_written(number) or number == default:
                 return number
-            return _UNCOMMON.get(name) or default or 0.5
+            return _REPLACEMENT_FLOATS.get(name) or default or _LAST_RESORT_FLOAT
 
         if attribute.type == AttributeProto.GRAPH:
             value = self._graph(value, weights)
-        elif attribute.type == AttributeProto.TENSOR:  # what ConstantOfShape fills with
+        elif attribute.type == AttributeProto.TENSOR:  # the single value that a ConstantOfShape fills its output with
             values = self._values_of(value)
-            is_count = values.dtype in (np.int32, np.int64)
-            filling = values.flat[0] if is_count else clean_float(float(values.flat[0]))
-            value = numpy_helper.from_array(np.full(1, filling).astype(values.dtype))
+            is_integer = values.dtype in (np.int32, np.int64)
+            fill_value = values.flat[0] if is_integer else clean_float(float(values.flat[0]))
+            value = numpy_helper.from_array(np.full(1, fill_value).astype(values.dtype))
         elif attribute.type == AttributeProto.FLOAT:
             value = clean_float(value)
         elif attribute.type == AttributeProto.FLOATS:
@@ -221,7 +252,10 @@ def _is_constant(node: Any) -> bool:
 
 
 def _tensor_in(node: Any) -> Any:
-    """A Constant node's tensor, in whichever attribute it stands."""
+    """A Constant node's value as a tensor.
+
+    The name of its attribute gives the form: `value`, `sparse_value`, `value_float`, `value_ints` and so on.
+    """
     attribute = next(candidate for candidate in node.attribute if "value" in candidate.name)
     value = helper.get_attribute_value(attribute)
     if attribute.type in (AttributeProto.TENSOR, AttributeProto.SPARSE_TENSOR):
@@ -238,13 +272,16 @@ def _tensor_in(node: Any) -> Any:
 
 
 def _clean_string(op: str, attribute: str, value: bytes) -> str:
-    """A text attribute's value, which must be a known word. An Einsum's equation gets new letters instead."""
+    """A text attribute's value, if it is a known word. Any other text may be private, and raises a refusal.
+
+    The exception is an Einsum's equation. Its letters could spell a private word, so they are renamed to a, b, c.
+    """
     text = value.decode(errors="replace")
-    if attribute == "equation" and _EQUATION.fullmatch(text):  # its letters could spell something
+    if attribute == "equation" and _EQUATION.fullmatch(text):
         letters = sorted(set(filter(str.isalpha, text)))
         new_letters = dict(zip(letters, string.ascii_letters, strict=False))
         return "".join(new_letters.get(character, character) for character in text)
-    if text.lower() not in _KNOWN:
+    if text.lower() not in _KNOWN_WORDS:
         raise refusal(
             "redaction-failed",
             "The attribute {attribute} of a {op} has a value that is not known to be safe to send.",
@@ -263,17 +300,20 @@ def _standard_words() -> frozenset[str]:
 
 
 def own_words(message: Any) -> Iterator[str]:
-    """All the text in a model, or in a part of one, that is no word of the standard's."""
+    """Each string in an ONNX protobuf message that may come from the user, to be searched for private text.
+
+    Standard words such as `Conv` are skipped, unless they are the name of a tensor, a node or a graph.
+    """
     for field, value in message.ListFields():
         is_single = isinstance(value, str | bytes | int | float) or hasattr(value, "ListFields")
         items = [value] if is_single else value
         for item in items:
             if hasattr(item, "ListFields"):
                 yield from own_words(item)
-            elif isinstance(item, str | bytes) and field.name != "raw_data":
+            elif isinstance(item, str | bytes) and field.name != "raw_data":  # raw_data holds a tensor's numbers
                 text = item if isinstance(item, str) else item.decode(errors="replace")
                 is_attribute_name = field.name == "name" and isinstance(message, AttributeProto)
                 is_users_name = field.name in ("input", "output", "name") and not is_attribute_name
-                is_standard = text in _standard_words() or text.lower() in _KNOWN or text == _OF_ONNX_RUNTIME
+                is_standard = text in _standard_words() or text.lower() in _KNOWN_WORDS or text == _RUNTIME_DOMAIN
                 if is_users_name or not is_standard:
                     yield text

@@ -1,4 +1,7 @@
-"""Makes a ticket: redact, analyze again as the receiver will, render, search for leaks, and only then write."""
+"""Makes a ticket: redact, analyze again as the receiver will, render, search for leaks, and only then write.
+
+A ticket's *key* is a second file, which the sender keeps. It maps the aliases in the ticket back to the real names.
+"""
 
 import contextlib
 import getpass
@@ -69,10 +72,10 @@ class Ticket:
 
 def receipt(ticket: Ticket, audience: Audience = Audience.COMMAND_LINE) -> Document:
     """What the sender is told of a ticket that was written: its contents, its privacy, and what it lacks."""
-    folders = dict.fromkeys(map(_top_entry, ticket.members))
+    top_entries = dict.fromkeys(map(_top_entry, ticket.members))
     contents: Block = [
         Line(f"Wrote {path_text(ticket.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
-        Line(listing(folders, 12), label="Contents"),
+        Line(listing(top_entries, 12), label="Contents"),
         Line(ticket.frames, label="Frames"),
     ]
     if ticket.diff:
@@ -82,7 +85,7 @@ def receipt(ticket: Ticket, audience: Audience = Audience.COMMAND_LINE) -> Docum
         contents.append(Line(f"names {noun} {listing(ticket.named_layers, 4)}", label="Question"))
     contents.append(Line(level_named(ticket.redact).description, label="Privacy"))
     contents.append(Line(_sentence_on_names(ticket, audience), label="Names"))
-    if "model/" in folders:
+    if "model/" in top_entries:  # the ticket was made with --with-model
         contents.append(Alert("model/ shows your architecture (with random weights), and tickets are public.", "note"))
     contents += (Alert(f"The script leaves out {line}.", "note") for line in ticket.options_left_out)
     attached = (name for name in ticket.members if name.startswith(_ATTACHED))
@@ -112,11 +115,11 @@ def _top_entry(member: str) -> str:
 def _sentence_on_names(ticket: Ticket, audience: Audience) -> str:
     if not level_named(ticket.redact).keeps_names:
         return "layer, tensor, node and section names are replaced by aliases"
-    held = message(
+    names_included = message(
         "Your layer names are included, as are tensor, node and section names, with paths and addresses removed.",
         "To hide them, use {--redact names}.",
     )
-    return audience.say(held)
+    return audience.say(names_included)
 
 
 class TicketRequest(Struct, frozen=True, kw_only=True):
@@ -136,13 +139,14 @@ def write_ticket(
     inputs: Inputs | None, analysis: Analysis | None, sources: Sequence[Path], request: TicketRequest
 ) -> Ticket:
     """Writes the zip, and its key if names are hidden. `sources` are the files that the inputs were read from."""
-    if not (inputs and analysis and (inputs.logs or inputs.models)):
+    if not (inputs and analysis and (inputs.logs or inputs.models)):  # a saved report keeps none of these
         raise usage("A ticket cannot be made from a saved report. Give the original trace, or the artifacts folder.")
     _check_request(request, inputs)
     contents = contents_of(inputs, analysis)
     networks = contents.inputs.ticket_networks or ()
     of_two_runs = are_two_runs(networks, analysis.result)
     layers = _layers_called(analysis.result, request.layers, of_two_runs=of_two_runs)
+    # What the post calls each layer. With two runs of one model, it shows a report of the newer run alone.
     if of_two_runs:
         labels = {layer.key: alone.label for layer, alone in as_in_newer_run(analysis.result)}
     else:
@@ -155,12 +159,12 @@ def write_ticket(
     # Redact. The question comes last, since it may quote any name that has an alias by then.
     cleaner = _text_cleaner(inputs, networks, sources, request)
     clean = Redactor(cleaner).inputs(contents.inputs)
-    model = None
+    stand_in = None
     if request.with_model and request.onnx:
         from tidlperf.ticket import reproduction
 
-        model = reproduction.reproduction(request.onnx, analysis, layers, cleaner, labels)
-    model_members = model.members if model else {}
+        stand_in = reproduction.reproduction(request.onnx, analysis, layers, cleaner, labels)
+    model_members = stand_in.members if stand_in else {}
     question = _question(request, layers, inputs.question or Question(), cleaner)
     frames = tuple(replace(held, subgraph=cleaner.name("subgraph", held.subgraph)) for held in contents.frames)
     input_members = archive.input_members(replace(clean, question=question))
@@ -168,24 +172,30 @@ def write_ticket(
     # Analyze and render the clean inputs, as the receiver will.
     received = replace(archive.read_inputs(path_text(request.path), input_members), redaction=request.level.name)
     result = analyze(received, table_required=False).result
-    runs = two_runs(received, result)
-    result = with_note_on(runs, result)
-    summary = post.summary(result, received, request.level, frames, runs, model.description if model else None)
-    members = {"summary.md": summary.encode()} | _report_members(result, runs) | input_members | model_members
+    diff_of_runs = two_runs(received, result)
+    result = with_note_on(diff_of_runs, result)
+    summary = post.summary(
+        result, received, request.level, frames, diff_of_runs, stand_in.description if stand_in else None
+    )
+    members = {"summary.md": summary.encode()} | _report_members(result, diff_of_runs) | input_members | model_members
 
     # Pack, check and write.
     attached = _attachments(request.attachments, cleaner)
     content = archive.pack(members | attached, set(attached), request.level.name, frames)
-    if model and len(content) > limits.TICKET_BYTES + sum(map(len, attached.values())):
+    # If the zip is too large even without its attachments, the stand-in model is to blame.
+    if stand_in and len(content) > limits.TICKET_BYTES + sum(map(len, attached.values())):
         raise reproduction.too_large(analysis, layers, labels)
-    _refuse_large_or_leaking(request.path, content, cleaner, set(attached), reproduction.searchable if model else None)
+    _refuse_large_or_leaking(
+        request.path, content, cleaner, set(attached), reproduction.searchable if stand_in else None
+    )
     _write_zip_and_key(request.path, content, key_path, cleaner.key)
 
+    # Tell the sender what was written, and what TI will still ask for.
     suffixes = [PurePath(name).suffix.lower() for name in (*attached, *model_members)]
     has_options = any(map(options.are_stated, inputs.models))
     missing = post.missing(result, received, suffixes, has_onnx=request.onnx is not None, has_options=has_options)
     note = question.note if question else None
-    shown = runs.after if runs else result
+    report_in_post = diff_of_runs.after if diff_of_runs else result
     return Ticket(
         path=request.path,
         key_path=key_path,
@@ -194,11 +204,11 @@ def write_ticket(
         frames=post.held_frames(frames),
         summary=summary,
         note=note,
-        unknown_layers=tuple(post.unknown_layers(shown, note or "")),
-        named_layers=tuple(map(post.label_kind_and_time, post.layers_in_question(shown))),
-        diff=post.diff_scope(received, request.level, runs),
+        unknown_layers=tuple(post.unknown_layers(report_in_post, note or "")),
+        named_layers=tuple(map(post.label_kind_and_time, post.layers_in_question(report_in_post))),
+        diff=post.diff_scope(received, request.level, diff_of_runs),
         redact=request.level.name,
-        options_left_out=model.left_out if model else (),
+        options_left_out=stand_in.left_out if stand_in else (),
     )
 
 
@@ -216,7 +226,10 @@ def _check_request(request: TicketRequest, inputs: Inputs) -> None:
 
 
 def _check_targets(request: TicketRequest, key_path: Path | None, sources: Sequence[Path]) -> None:
-    """Refuses to write the zip or its key over an input, or over any file but an earlier one with --force."""
+    """Refuses to write the zip or its key over an existing file.
+
+    --force allows it, but only over an earlier ticket or key, and never over an input.
+    """
     for target in filter(None, (request.path, key_path)):
         refuse_overwriting(target, [*sources, *request.attachments])
         if target.exists() and not request.force:
@@ -256,14 +269,15 @@ def _write_zip_and_key(path: Path, content: bytes, key_path: Path | None, aliase
         write_whole(path, content)
         return
     key = to_json({"format": 1, "aliases": aliases}).encode()
-    with staged(key_path, key, private=True):
+    with staged(key_path, key, private=True):  # the key is moved into place only if this block succeeds
         write_whole(path, content)
 
 
 def _layers_called(result: Result, ids: Sequence[str], *, of_two_runs: bool) -> list[Layer]:
     """The layers that --layer names, each once.
 
-    In a ticket of two runs, an id means the newer run's layer; where two networks have it, the later one's.
+    In a ticket of two runs, an id means the newer run's layer. Otherwise, if several networks have that id, it means
+    the layer of the last of them.
     """
     layers: list[Layer] = []
     for wanted in ids:
@@ -283,9 +297,10 @@ def _in_last_network(result: Result, wanted: str) -> dict[str, Layer]:
 def _in_newer_run(result: Result, wanted: str) -> dict[str, Layer]:
     """The newer run's layers with this id or name, by their labels in a report of that run alone.
 
-    An id is read as such a report has it, and failing that as the report of both runs has it.
+    The joint report of both runs numbers the subgraphs differently. An id is first read as in the report of the newer
+    run alone, and failing that as in the joint report. The layers that are returned are the joint report's.
     """
-    pairs = as_in_newer_run(result)
+    pairs = as_in_newer_run(result)  # each layer as in the joint report, and as in a report of its run alone
     layers_alone = [alone for _, alone in pairs]
     if not any(wanted == alone.key.label() for alone in layers_alone):
         wanted = next((alone.key.label() for layer, alone in pairs if layer.label == wanted), wanted)
@@ -302,17 +317,17 @@ def _question(
     """
     note = path_text(request.note or earlier.note or "").strip()
     sdk = path_text(request.sdk or earlier.sdk or "").strip()
-    if not RELEASE.fullmatch(sdk):  # a release has four numbers too, and must not be taken for an address
+    if not RELEASE.fullmatch(sdk):  # cleaning would take a release such as 10.1.0.4 for an IP address
         sdk = cleaner.prose(sdk)
-    keys = tuple(layer.label for layer in layers) or earlier.layers
-    if not (note or sdk or keys):
+    labels = tuple(layer.label for layer in layers) or earlier.layers
+    if not (note or sdk or labels):
         return None
-    return Question(note=cleaner.prose(note) or None, sdk=sdk or None, layers=keys)
+    return Question(note=cleaner.prose(note) or None, sdk=sdk or None, layers=labels)
 
 
 def _is_replaceable(path: Path, *, is_key: bool) -> bool:
     """Whether --force may replace the file: it is absent, empty, or an earlier file of the same kind."""
-    content = content_at_risk(path, limits.JSON_BYTES)
+    content = content_at_risk(path, limits.JSON_BYTES)  # what replacing the file would destroy
     if not content:
         return True
     try:
@@ -334,7 +349,7 @@ def _this_user_and_host() -> list[str]:
 def _report_members(result: Result, runs: DiffResult | None) -> dict[str, bytes]:
     """The zip's members for people to read, by name: the report, and any graph, diff and settings."""
     forms = {"report.html": "html", "report.json": "json"}
-    if result.subgraphs:
+    if result.subgraphs:  # without them there are no layers to draw
         forms["graph.svg"] = "svg"
     members = {name: formats.render(result, formats.FORMATS[form], View()) for name, form in forms.items()}
     if runs:
@@ -345,39 +360,47 @@ def _report_members(result: Result, runs: DiffResult | None) -> dict[str, bytes]
 
 
 def _attachments(paths: Sequence[Path], cleaner: TextCleaner) -> dict[str, bytes]:
-    """The user's files by their names in the zip. The names are cleaned, and the contents are not."""
+    """The user's files by their names in the zip. The names are cleaned, and the contents are not.
+
+    Each name gets a number, so that no two are equal. A suffix is kept only if it looks like an ordinary file type.
+    """
     attached = {}
     for number, path in enumerate(paths, 1):
         suffix = path.suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", path.suffix) else ""
-        name = re.sub(r"[^\w.#-]", "_", cleaner.name("file", path_text(path.stem))).replace("#", "")
+        clean_stem = cleaner.name("file", path_text(path.stem))
+        name = re.sub(r"[^\w.#-]", "_", clean_stem).replace("#", "")  # the alias `file#1` becomes `file1`
         attached[f"{_ATTACHED}{number}-{name}{suffix}"] = read_bytes(path, limits.TICKET_UNPACKED_BYTES // 2)
     return attached
 
 
 def _refuse_large_or_leaking(
-    path: Path, content: bytes, cleaner: TextCleaner, attached: set[str], as_text: Callable[[str, bytes], bytes] | None
+    path: Path,
+    content: bytes,
+    cleaner: TextCleaner,
+    attached: set[str],
+    searchable_part: Callable[[str, bytes], bytes] | None,
 ) -> None:
     """Refuses a zip that is too large to post, or that has private text in any member but the `attached`.
 
-    `as_text` gives the part of a member to search, where that is not all of it.
+    `searchable_part` takes a member's name and content, and gives the part to search. If it is None, all is searched.
     """
     name = path_text(path)
     if len(content) > limits.TICKET_BYTES:
         if attached:
-            step = "Attach fewer files, or send the large ones separately."
+            remedy = "Attach fewer files, or send the large ones separately."
         else:
-            step = "Pick one subgraph with {--subgraph}."
+            remedy = "Pick one subgraph with {--subgraph}."
         raise refusal(
             "too-large",
             "{name}: would be {megabytes:.0f} MB, and GitHub's limit is 25 MB.",
-            step,
+            remedy,
             name=name,
             megabytes=len(content) / 1e6,
         )
     for member, member_content in archive.unpack(name, content).items():
         if member in attached:
             continue
-        searched = as_text(member, member_content) if as_text else member_content
+        searched = searchable_part(member, member_content) if searchable_part else member_content
         if secret := cleaner.secrets.found_in(member, searched):
             raise refusal(
                 "redaction-failed",
