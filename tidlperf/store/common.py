@@ -86,7 +86,10 @@ def stored_keys(keys: Sequence[LayerKey]) -> dict[str, tuple[int, ...]]:
 
 
 def _split_message(whole: str, remedy: Words) -> Message:
-    """The message whose text is `whole`, with the remedy taken off its end. With no remedy, all of it is the fact."""
+    """A stored text, split back into a message's two parts: the fact and the remedy.
+
+    `whole` was stored as the fact followed by the remedy. If it does not end with the remedy, all of it is the fact.
+    """
     ending = " " + Audience.COMMAND_LINE.say(Message((), remedy))
     if remedy and whole.endswith(ending):
         return Message((whole.removesuffix(ending),), remedy)

@@ -1,4 +1,9 @@
-"""The JSON of `diff` and of `compare`. No command reads them back."""
+"""The JSON of `diff` and of `compare`. No command reads them back.
+
+A *floor* is the least time that a layer's MACs could take. Where one side has only floors and no measured times, the
+diff is *by work*: it compares MACs. The *reference* is the runtime's own total for a network, as against the sum of its
+layers. `recast(record, cls, **others)` copies a record's fields into a `cls` by name, with `others` on top.
+"""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
@@ -230,7 +235,8 @@ class StoredComparison(Struct, frozen=True, kw_only=True):
 def stored_diff(diff: DiffResult) -> StoredDiff:
     """The diff's JSON. Its top figures are those of the network that fared worst."""
     pairings = []
-    if not (diff.before.only and diff.after.only):
+    each_side_is_one_network = diff.before.only and diff.after.only
+    if not each_side_is_one_network:
         for network in diff.networks:
             details = _stored_network(diff, network)
             pairings.append(recast(details, StoredPairing, name=network.after.name, diff=details))
@@ -249,9 +255,11 @@ def stored_diff(diff: DiffResult) -> StoredDiff:
 
 
 def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff:
+    """The JSON of one network's diff. `diff` is the whole diff, which has each side's label and inputs."""
     judgement = network.judgement
     overall = network.overall
     latency = network.latency
+    # The verdict is usually on the sum of the layers. On several cores they do not add up, and it is on the reference.
     by_reference = not network.by_work and judgement.on_c7x.level == "network"
     reference = judgement.totals.get("network")
     call = judgement.totals.get("call")
@@ -270,8 +278,9 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
         subgraphs=tuple(map(_stored_subgraph, network.subgraphs)),
         by_type=network.kinds,
         steps=tuple(_stored_steps(network)),
-        frames_needed=frames_needed(1),
-        frames_needed_for_layers=frames_needed(network.layer_tests),
+        # The more significance tests are made at once, the more frames they need. The total is a single test.
+        frames_needed=frames_needed(tests=1),
+        frames_needed_for_layers=frames_needed(tests=network.layer_tests),
         findings_added=stored_findings(network.findings_added),
         findings_removed=tuple(map(_stored_gone_finding, network.findings_removed)),
         network_change=reference.change if reference and reference.measured_alike else None,
@@ -293,7 +302,8 @@ def _basis(network: NetworkDiff) -> Literal["layers", "network", "work", "call"]
 def _stored_side(result: Result, profile: Profile, detailed: Profile, *, by_reference: bool) -> StoredSide:
     """One side of a network's diff. With `by_reference`, its total is the runtime's and not the sum of its layers.
 
-    `detailed` is the profile whose layers were compared: in a diff by work, it has floors for cycles.
+    `profile` is the network as it ran. `detailed` is the copy whose layers were compared. In a diff by work, that copy
+    has floors in place of measured cycles.
     """
     cycles = detailed.total_cycles
     if by_reference and detailed.reference_cycles:
@@ -364,7 +374,8 @@ def _stored_layer(change: LayerChange) -> StoredLayerChange:
 
 def _stored_steps(network: NetworkDiff) -> Iterator[StoredStep]:
     """The waterfall's bars. Each gives the indices of the layer or the kind that it stands for, if there is one."""
-    # The subgraph's index and the layer's, or None and the kind's, by the identity of that layer's or kind's change.
+    # A bar's `of` is the change object that it stands for, so look that object up by its identity. A layer's change
+    # maps to (subgraph index, layer index), and the change of a kind of layer maps to (None, kind index).
     indices: dict[int, tuple[int | None, int | None]] = {}
     for index, kind in enumerate(network.kinds):
         indices[id(kind)] = (None, index)
@@ -377,6 +388,8 @@ def _stored_steps(network: NetworkDiff) -> Iterator[StoredStep]:
 
 
 def stored_comparison(comparison: CompareResult) -> StoredComparison:
+    # One run's latency may cover only its layers, and another's its whole call. The JSON states the least that any
+    # covers. TimeLevel lists the levels from the least to the most.
     levels = [run.profile.latency.level for run in comparison.runs if run.profile.latency]
     lowest_level = min(levels, key=get_args(TimeLevel).index, default="layers")
     return recast(
@@ -386,9 +399,9 @@ def stored_comparison(comparison: CompareResult) -> StoredComparison:
         runs=tuple(_stored_run(run, comparison.options_varied) for run in comparison.runs),
         baseline=comparison.baseline.label,
         history_basis=comparison.history.level if comparison.history else None,
-        change_points=comparison.moves("step"),
-        creeps=comparison.moves("creep"),
-        lone_runs=comparison.moves("lone"),
+        change_points=comparison.moves("step"),  # sudden changes that last
+        creeps=comparison.moves("creep"),  # gradual changes
+        lone_runs=comparison.moves("lone"),  # single runs that differ from their neighbours
         rate_basis=lowest_level,
         warnings=stored_notices(comparison.warnings),
         tool_version=__version__,
@@ -396,6 +409,7 @@ def stored_comparison(comparison: CompareResult) -> StoredComparison:
 
 
 def _stored_run(run: ComparedRun, options_varied: Sequence[str]) -> StoredRun:
+    """One run of a comparison. Of its compile options, only those that differ between the runs are stored."""
     profile = run.profile
     return recast(
         run,

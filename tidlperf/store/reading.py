@@ -1,4 +1,7 @@
-"""Reads a saved report's measurements back. Its findings, shares and verdicts are worked out again from those."""
+"""Reads a saved report's measurements back. Its findings, shares and verdicts are worked out again from those.
+
+`recast(record, cls, **others)` copies a record's fields into a `cls` by name, and `others` add or replace fields.
+"""
 
 from array import array
 from typing import Any
@@ -69,7 +72,7 @@ def read_report(name: str, content: bytes, *, in_brief: bool = False) -> Measure
         require_known_version(name, stored.schema, SCHEMA)
         _check(stored)
     except DecodeError as error:
-        _require_a_report(name, text)
+        _require_a_report(name, text)  # gives a more exact error, if the file is something other than a report
         raise unreadable(name, f"is a damaged report ({error})", "Make it again from the trace.") from None
     return _measurements_in(upgraded_report(stored))
 
@@ -95,6 +98,7 @@ def _require_a_report(name: str, text: str) -> None:
 def _measurements_in(stored: StoredReport) -> Measurements:
     return Measurements(
         profiles=tuple(_network(stored, number) for number in range(len(stored.measurements))),
+        # `combined` lists the groups of networks that take turns on the C7x. All of them have the same wall_ms.
         in_turns=tuple(recast(turns, Round) for turns in stored.combined),
         turn_ms=stored.combined[0].wall_ms if stored.combined else None,
         warnings=read_notices(stored.warnings),
@@ -114,17 +118,18 @@ def _goal(stored: StoredReport) -> Goal:
     """The budget and the percentile that the report was judged by."""
     if budget := stored.budget:
         return Goal(budget.budget_ms, budget.percentile, bool(budget.percentile_named), budget.fps)
-    if sharing := stored.sharing:
+    if sharing := stored.sharing:  # networks that share a core are judged at a percentile even without a budget
         return Goal(None, sharing.percentile, bool(sharing.percentile_named))
     return Goal()
 
 
 def _network(stored: StoredReport, number: int) -> MeasuredNetwork:
     """The measurements of the report's network of that number."""
+    # A lone network's settings and threads are stored only at the top level of the report.
     is_alone = len(stored.measurements) == 1
     if stored.networks:
         network = stored.networks[number]
-    else:  # a run that timed no layer lists no network, and keeps its call at the top
+    else:  # a run that timed no layer lists no network, so make one from the report's top-level keys, such as `call`
         network = recast(stored, StoredNetwork, total_cycles=0, cores_used=1, nodes_on_arm=None)
     measured = stored.measurements[number]
     settings = stored.settings if is_alone else network.settings
@@ -138,7 +143,7 @@ def _network(stored: StoredReport, number: int) -> MeasuredNetwork:
         model=replace(measured.model, settings=settings),
         diagnosis=stored.diagnosis or None,
         cores_used=network.cores_used or 1,
-        rate_hz=None if network.rate_inferred else network.rate_hz,
+        rate_hz=None if network.rate_inferred else network.rate_hz,  # the analysis will infer it again
         section_layers=_section_layers(stored, number),
         runtime_ddr_mb=measured.runtime_ddr_mb,
         evaluation=measured.evaluation,
@@ -163,11 +168,12 @@ def _subgraph(stored: StoredSubgraph) -> TimedSubgraph:
 
 def _section_layers(stored: StoredReport, number: int) -> tuple[SectionLayers, ...]:
     """Which section each layer of that network lies in."""
+    # Each section's path of names from the root. A report lists a section after its parent, and None is the root.
     paths: dict[str | None, SectionPath] = {None: ()}
     for section in stored.sections:
         if section.network == number:
             paths[section.name] = (*paths[section.parent], section.name)
-    ids: dict[tuple[SectionPath, str], list[int]] = {}
+    ids: dict[tuple[SectionPath, str], list[int]] = {}  # the layer ids, by section path and subgraph name
     for subgraph in stored.subgraphs:
         for layer in subgraph.every_layer:
             if subgraph.network == number and layer.section:
@@ -177,6 +183,7 @@ def _section_layers(stored: StoredReport, number: int) -> tuple[SectionLayers, .
 
 def _check(stored: StoredReport) -> None:
     """Raises `DecodeError` where the report breaks a rule that its types cannot state, and the analysis relies on."""
+    # Each key names a part of the report for the error message, and its value says whether that part is valid.
     rules = {
         "the clock": 1 <= stored.clock.mhz <= 100_000,
         "the networks": _lists_its_networks(stored),
@@ -194,24 +201,30 @@ def _check(stored: StoredReport) -> None:
 
 
 def _lists_its_networks(stored: StoredReport) -> bool:
-    """Whether each network has subgraphs, in order, and each number that names a network is that of one."""
-    count = len(stored.networks)
-    owners = [subgraph.network for subgraph in stored.subgraphs]
-    if set(owners) != set(range(count)) or owners != sorted(owners):
+    """Whether every network has subgraphs, listed in the networks' order, and every reference to a network is valid."""
+    network_count = len(stored.networks)
+    network_of_each_subgraph = [subgraph.network for subgraph in stored.subgraphs]
+    if set(network_of_each_subgraph) != set(range(network_count)) or network_of_each_subgraph != sorted(
+        network_of_each_subgraph
+    ):
         return False
-    if not all(count and turns.networks and len(turns.networks) == len(turns.calls) for turns in stored.combined):
+    # Each group of networks that take turns must have members, and a count of calls for each member.
+    if not all(
+        network_count and turns.networks and len(turns.networks) == len(turns.calls) for turns in stored.combined
+    ):
         return False
-    numbers = [node.network for node in stored.arm_nodes]
+    referenced = [node.network for node in stored.arm_nodes]
     for turns in stored.combined:
-        numbers += turns.networks
+        referenced += turns.networks
     if stored.application:
-        numbers += stored.application.networks
-    profile_count = max(1, count)  # a run that timed no layer lists no network
-    return len(stored.measurements) in (0, profile_count) and all(0 <= number < profile_count for number in numbers)
+        referenced += stored.application.networks
+    profile_count = max(1, network_count)  # a run that timed no layer lists no network
+    measurements_fit = len(stored.measurements) in (0, profile_count)  # earlier releases stored none
+    return measurements_fit and all(0 <= number < profile_count for number in referenced)
 
 
 def _is_sound_subgraph(subgraph: StoredSubgraph) -> bool:
-    """Whether the subgraph has distinct layers, samples of one length, a whole reference and counts within limits."""
+    """Whether the subgraph has distinct layer ids, samples that match its frames, and counts within limits."""
     layers = subgraph.layers
     reconciliation = subgraph.reconciliation
     if not layers or len({layer.id for layer in layers}) < len(layers):
@@ -220,6 +233,7 @@ def _is_sound_subgraph(subgraph: StoredSubgraph) -> bool:
         return False
     if max(len(subgraph.sample_frames), len(subgraph.sample_references)) > _MOST_SAMPLES:
         return False
+    # The reference is the runtime's own total. If one is named, its cycles and its gap to the layers must be there too.
     if reconciliation.reference and None in (reconciliation.reference_cycles, reconciliation.gap_cycles):
         return False
     if not (0 < subgraph.calls_per_inference <= limits.TABLES and 1 <= subgraph.batch_rounds <= MOST_BATCH):
@@ -237,6 +251,7 @@ def _is_sound_network(network: StoredNetwork) -> bool:
 
 def _lists_its_sections(stored: StoredReport) -> bool:
     """Whether each section is listed once and after its parent, and each layer's section is among them."""
+    # Pairs of a network's number and a section's name. None is the parent of top sections, and also means no section.
     listed: set[tuple[int, str | None]] = {(number, None) for number in range(len(stored.networks))}
     for section in stored.sections:
         if (section.network, section.parent) not in listed or (section.network, section.name) in listed:

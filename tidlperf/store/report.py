@@ -1,4 +1,8 @@
-"""The JSON report: its keys, and how a result is written under them."""
+"""The JSON report: its keys, and how a result is written under them.
+
+A profile is one network as it ran. `recast(record, cls, **others)` copies a record's fields into a `cls` by name, and
+`others` add or replace fields.
+"""
 
 from typing import Annotated, Literal
 
@@ -209,8 +213,11 @@ class StoredReport(Struct, frozen=True, kw_only=True):
 
 
 def stored_report(result: Result) -> StoredReport:
-    only = result.only  # the report repeats a lone network's figures at its top
-    divisions = {profile.sections_by for profile in result.profiles}
+    lone_network = (
+        result.only
+    )  # None if there are several networks. A lone network's figures are repeated at the top level
+    # How each network was divided into sections. The top level names the method only if all networks share it.
+    section_methods = {profile.sections_by for profile in result.profiles}
     return StoredReport(
         schema=SCHEMA,
         label=result.label,
@@ -223,16 +230,16 @@ def stored_report(result: Result) -> StoredReport:
         subgraphs=tuple(map(_stored_subgraph, result.subgraphs)),
         diagnosis=result.diagnosis,
         soc=result.soc,
-        networks=tuple(_stored_network(profile, is_alone=bool(only)) for profile in result.networks),
+        networks=tuple(_stored_network(profile, is_alone=bool(lone_network)) for profile in result.networks),
         combined=tuple(_stored_round(result, turns) for turns in result.in_turns),
-        sections_by=divisions.pop() if len(divisions) == 1 else None,
+        sections_by=section_methods.pop() if len(section_methods) == 1 else None,
         sections=tuple(recast(section, StoredSection, **stored_keys(section.keys)) for section in result.sections),
         by_type=tuple(total for profile in result.profiles for total in profile.kinds),
-        split=_stored_breakdown(only.breakdown) if only else None,
-        weights=only.weights if only else None,
-        call=only.call if only else None,
-        compiler_total_cycles=only.compiler_total_cycles if only else None,
-        accuracy=only.accuracy if only else {},
+        split=_stored_breakdown(lone_network.breakdown) if lone_network else None,
+        weights=lone_network.weights if lone_network else None,
+        call=lone_network.call if lone_network else None,
+        compiler_total_cycles=lone_network.compiler_total_cycles if lone_network else None,
+        accuracy=lone_network.accuracy if lone_network else {},
         arm_nodes=tuple(result.arm_nodes),
         threads=result.threads,
         environment=result.environment,
@@ -254,6 +261,7 @@ def _stored_experiment(result: Result, experiment: Experiment) -> StoredExperime
 
 
 def _stored_subgraph(subgraph: Subgraph) -> StoredSubgraph:
+    """The subgraph's JSON. There a layer's `ms` is of one table, whereas in memory it is of a whole inference."""
     layers = (
         recast(
             layer,
@@ -275,8 +283,8 @@ def _stored_breakdown(total: TotalBreakdown | None) -> StoredBreakdown | None:
 
 
 def _stored_network(profile: Profile, *, is_alone: bool) -> StoredNetwork:
-    """A profile's entry in `networks`. One that `is_alone` leaves its settings to the report's top."""
-    core_use = profile.core_use
+    """A profile's entry in `networks`. If it is the only network, its settings are stored at the top level instead."""
+    core_use = profile.core_use  # how often the network runs on its core, and how long it may have to wait there
     return recast(
         profile,
         StoredNetwork,
@@ -288,7 +296,7 @@ def _stored_network(profile: Profile, *, is_alone: bool) -> StoredNetwork:
         items_per_second=profile.items_per_second,
         ddr_use=profile.ddr_use,
         rate_hz=core_use.rate_hz if core_use else None,
-        rate_inferred=bool(core_use and not profile.rate_hz),
+        rate_inferred=bool(core_use and not profile.rate_hz),  # `profile.rate_hz` is only a rate that was given
         worst_latency_ms=core_use.worst_latency_ms if core_use else None,
         breakdown=_stored_breakdown(profile.breakdown),
         settings=() if is_alone else profile.model.settings,
@@ -296,7 +304,7 @@ def _stored_network(profile: Profile, *, is_alone: bool) -> StoredNetwork:
 
 
 def _stored_measurements(profile: Profile, result: Result) -> StoredMeasurements:
-    """What else it takes to assess a profile again, without what the report's top has already."""
+    """The extra facts that are needed to analyze a profile again. Those stored elsewhere in the report are left out."""
     return StoredMeasurements(
         model=replace(profile.model, settings=()),
         evaluation=profile.evaluation,
@@ -307,7 +315,7 @@ def _stored_measurements(profile: Profile, result: Result) -> StoredMeasurements
 
 
 def _stored_round(result: Result, turns: Round) -> StoredRound:
-    """A round of networks that take turns, with their totals added up by each one's calls in it."""
+    """One round of networks that take turns on the C7x. Its totals count each network as often as it runs."""
     total = result.added_up(turns, lambda profile: profile.total_cycles)
     reference = result.added_up(turns, lambda profile: profile.reference_cycles)
     return recast(

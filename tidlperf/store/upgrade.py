@@ -1,4 +1,8 @@
-"""Brings what earlier releases stored up to today's form, as it is opened. No other module knows those releases."""
+"""Brings what earlier releases stored up to today's form, as it is opened. No other module knows those releases.
+
+A field is UNSET if the file lacks its key. Throughout, `number` is a network's index in the report. A network's
+*conditions* are the flags that say how it was measured, and so limit what its figures can show.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -49,21 +53,28 @@ def upgraded_report(report: StoredReport) -> StoredReport:
 
 
 def _with_percentile_named(judgement: Judgement | None) -> Judgement | None:
-    """The budget or sharing, with whether the user named its percentile. The default used to be the median."""
+    """The budget or the core-sharing record, with `percentile_named` filled in if the report lacks it.
+
+    The releases without that key had the median as their default. So any other percentile was named by the user.
+    """
     if judgement is None or judgement.percentile_named is not None:
         return judgement
     return replace(judgement, percentile_named=judgement.percentile != MEDIAN)
 
 
 def _with_facts_by_network(report: StoredReport) -> StoredReport:
-    """A first release's report, with each network given the facts that were at the top, or only in the warnings."""
+    """A report of the first release, with each network given its own facts.
+
+    That release stored them once for the whole report, or only as warnings.
+    """
     conditions = _conditions_in_first_release(report.warnings, len(report.networks))
     conditions = replace(conditions, subgraph_chosen=_was_narrowed(report))
     environment = report.environment
-    if len(report.networks) > 1:  # nothing says which network the nodes were counted in
+    if len(report.networks) > 1:  # the report does not say which network these node counts belong to
         environment = replace(environment, offloaded_nodes=None, total_nodes=None)
     networks = []
     for number, network in enumerate(report.networks):
+        # A whole call runs every subgraph, so the smallest count of frames stands for the number of calls.
         frames = min(subgraph.frames for subgraph in report.subgraphs if subgraph.network == number)
         networks.append(
             replace(
@@ -73,7 +84,7 @@ def _with_facts_by_network(report: StoredReport) -> StoredReport:
                 conditions=conditions,
                 call=report.call if len(report.networks) == 1 else None,
                 environment=environment,
-                settings=report.settings,  # it took one model for all networks
+                settings=report.settings,  # the first release applied one model's settings to all networks
             )
         )
     return replace(report, networks=tuple(networks), diagnosis=_diagnosis_among(report.warnings))
@@ -88,9 +99,10 @@ def _diagnosis_among(warnings: Iterable[StoredNotice]) -> Diagnosis | None:
 
 
 def _was_narrowed(report: StoredReport) -> bool:
-    """Whether the first release made the report with --subgraph, which it did not store.
+    """Whether the first release made the report with --subgraph. It did not store that, so it is inferred.
 
-    Only then were a lone subgraph's call times left out of a call, and only then was it numbered above 1.
+    There are two signs, which appeared only with --subgraph. The lone subgraph has call times while the report has no
+    `call`; or its name is `sg2`, `sg3` and so on, rather than `sg1`.
     """
     if len(report.subgraphs) != 1:
         return False
@@ -101,25 +113,30 @@ def _was_narrowed(report: StoredReport) -> bool:
 
 
 def _with_measurements(report: StoredReport) -> StoredReport:
-    """The report with what its networks need to be analyzed again, as far as it still shows that."""
+    """The report with its missing `measurements` rebuilt from its other keys, as far as they allow.
+
+    That key holds what else is needed to analyze each network again.
+    """
     if not report.networks:  # the run timed no layer
         return replace(report, measurements=(StoredMeasurements(),))
     networks = []
     measurements = []
     for number, network in enumerate(report.networks):
         networks.append(replace(network, settings=_settings_of(report, network)))
-        ddr_mb = None if network.ddr_source == "estimate" else network.ddr_mb
+        ddr_mb = None if network.ddr_source == "estimate" else network.ddr_mb  # keep only a figure that was measured
         model = _model_of(report, number)
         measurements.append(StoredMeasurements(model=model, runtime_ddr_mb=ddr_mb, threads=report.threads))
     return replace(report, networks=tuple(networks), measurements=tuple(measurements))
 
 
 def _model_of(report: StoredReport, number: int) -> Model:
-    """What an earlier report still shows of one network's artifacts: in its list of files, and its findings."""
+    """A network's model, as far as it can be rebuilt from an earlier report's list of files and its findings."""
     network = report.networks[number]
     files = _files_of(report, network)
     partition = Partition()
-    if any(file.kind == "allowed" for file in files):  # allowedNode.txt was read, though its nodes were not kept
+    if any(file.kind == "allowed" for file in files):
+        # allowedNode.txt was read, which lists each subgraph's offloaded nodes. The report did not keep those lists.
+        # One empty list for each subgraph still tells the analysis how many subgraphs the model has.
         subgraph_count = sum(subgraph.network == number for subgraph in report.subgraphs)
         partition = Partition(offloaded=((),) * subgraph_count)
     return Model(
@@ -151,23 +168,31 @@ def _is_in_folder_of(network: StoredNetwork, path: str) -> bool:
 
 
 def _suggestions_in(report: StoredReport, number: int) -> Iterable[Suggestion]:
-    """The compiler's suggestions for a network's layers, which were stored only as the evidence of a finding."""
+    """The compiler's suggestions for a network's layers, rebuilt from the evidence of the report's findings.
+
+    The evidence does not say which text was for which layer, so each layer of a finding gets all of its texts.
+    """
     for finding in report.findings:
         texts = finding.evidence.get("suggestions")
         if finding.network != number or not isinstance(texts, tuple):
             continue
-        finding_layers = set(zip(finding.layer_subgraphs, finding.layers, strict=False))
+        finding_layers = set(zip(finding.layer_subgraphs, finding.layers, strict=False))  # (subgraph index, layer id)
+        advice = " / ".join(map(str, texts))
         for index, subgraph in enumerate(report.subgraphs):
             for layer in subgraph.every_layer:
                 if (index, layer.id) in finding_layers:
-                    yield Suggestion(layer.type or "", f"{layer.name} {' / '.join(map(str, texts))}")
+                    # As in a compile log, the first word is the layer's name. The analysis finds the layer by that
+                    # word, and would otherwise apply the advice to every layer of this type.
+                    yield Suggestion(type=layer.type or "", text=f"{layer.name} {advice}")
 
 
 def _upgraded_network(report: StoredReport, number: int) -> StoredNetwork:
     """The report's network of that number, with each key that its release lacked worked out from the rest."""
     network = report.networks[number]
+    # A warning that names no network applies to all of them.
     its_warnings = [warning for warning in report.warnings if warning.network in (None, network.name)]
-    conditions = _with_conditions_from_warnings(network.conditions, its_warnings, alone=len(report.networks) == 1)
+    is_only_network = len(report.networks) == 1
+    conditions = _with_conditions_from_warnings(network.conditions, its_warnings, is_only_network=is_only_network)
     network = replace(network, conditions=conditions)
     if network.nodes_on_arm is UNSET:
         on_arm = [node for node in report.arm_nodes if node.network == number]
@@ -179,7 +204,10 @@ def _upgraded_network(report: StoredReport, number: int) -> StoredNetwork:
 
 
 def _with_batch_and_cores(report: StoredReport, number: int, network: StoredNetwork) -> StoredNetwork:
-    """The network with its batch size and number of cores, worked out as a new run's are from its layers and model."""
+    """The network with its batch size and its number of cores, which its release did not store.
+
+    The functions that analyze a new run work them out, so the network is first put into the form that they take.
+    """
     model = Model(settings=_settings_of(report, network))
     subgraphs = tuple(recast(subgraph, TimedSubgraph) for subgraph in report.subgraphs if subgraph.network == number)
     measured = MeasuredNetwork(
@@ -195,23 +223,32 @@ def _with_batch_and_cores(report: StoredReport, number: int, network: StoredNetw
         network,
         batch=batch_of(measured),
         cores_used=Target(report.clock, report.soc, []).cores_of(model, multi_core=network.conditions.multi_core),
+        # In throughput mode a batch runs in rounds, and a table shows only one. The report does not say how many.
         conditions=replace(network.conditions, rounds_unknown=model.mode == THROUGHPUT_MODE),
     )
 
 
 def _subgraphs_with_timelines(report: StoredReport, number: int) -> list[StoredSubgraph]:
-    """A network's subgraphs. Where their release stored no timelines, each gets one from its sample of frames."""
+    """A network's subgraphs, each with a timeline where possible. A timeline has every frame's total, in order.
+
+    If the report's release stored no timelines, they are built from the sample of frames that it did store.
+    """
     by_index = {index: subgraph for index, subgraph in enumerate(report.subgraphs) if subgraph.network == number}
-    had_timelines = report.networks[number].cores_used is not UNSET  # the two keys came together
-    # The frames' numbers tell which tables made one round only where the subgraphs ran in step.
-    in_step = not report.combined and all(subgraph.calls_per_inference == 1 for subgraph in by_index.values())
-    if had_timelines or not in_step:
+    had_timelines = report.networks[number].cores_used is not UNSET  # one release added both keys
+    # Building a timeline assumes that frame N of every subgraph belongs to inference N. That holds only if each
+    # subgraph runs once an inference, and no networks take turns.
+    networks_take_turns = bool(report.combined)
+    each_runs_once = all(subgraph.calls_per_inference == 1 for subgraph in by_index.values())
+    if had_timelines or networks_take_turns or not each_runs_once:
         return list(by_index.values())
     return [replace(subgraph, timeline=_timeline_from_sample(report, index)) for index, subgraph in by_index.items()]
 
 
 def _timeline_from_sample(report: StoredReport, index: int) -> Timeline | None:
-    """The timeline of the subgraph at that index. The frames outside its sample are 0, which stands for unknown."""
+    """The timeline of the subgraph at that index, built from its stored sample of frames. None if that is unusable.
+
+    A frame outside the sample gets 0 cycles, which a timeline reads as unknown.
+    """
     subgraph = recast(report.subgraphs[index], TimedSubgraph)
     if not (sample := subgraph.frames_known):
         return None
@@ -219,19 +256,21 @@ def _timeline_from_sample(report: StoredReport, index: int) -> Timeline | None:
     sampled_tables = (sample.frames - 1).tolist()  # frames count from 1, and tables from 0
     cycles_by_table = dict(zip(sampled_tables, sample.cycles.sum(axis=1).tolist(), strict=True))
     medians = [layer.cycles for layer in sorted(subgraph.layers, key=lambda layer: layer.id)]
+    # The layers that explain each slow frame, as (row in the sample, layer id, extra cycles).
     grown = grown_layers(sample.cycles, sample.ids.tolist(), medians, subgraph.total_cycles)
     outside_sample = [table for table in tables if table not in cycles_by_table]
     timeline = Timeline(
         cycles=tuple(cycles_by_table.get(table, 0) for table in tables),
-        places=tuple(table * len(report.subgraphs) + index for table in tables),  # the subgraphs take turns
-        runs=(0,) * len(tables),
-        warm_up=tuple(outside_sample[: subgraph.frames_warmup]),
+        # Each table's position among all the log's tables, given that the subgraphs print in turn.
+        places=tuple(table * len(report.subgraphs) + index for table in tables),
+        runs=(0,) * len(tables),  # all are taken to be of one run
+        warm_up=tuple(outside_sample[: subgraph.frames_warmup]),  # warm-up frames come first, and are never sampled
         grown=tuple((sampled_tables[row], layer, extra) for row, layer, extra in grown),
     )
-    if subgraph.sample_references:
+    if subgraph.sample_references:  # the runtime's own total for each sampled frame, in cycles
         reference_by_table = dict(zip(sampled_tables, subgraph.sample_references, strict=False))
         references = tuple(reference_by_table.get(table, 0) for table in tables)
-        if subgraph.reconciliation.reference == "subgraph-stats":
+        if subgraph.reconciliation.reference == "subgraph-stats":  # a timeline holds this kind in microseconds
             process_us = tuple(round(reference / report.clock.mhz) for reference in references)
             timeline = replace(timeline, process_us=process_us)
         else:
@@ -260,13 +299,18 @@ def upgraded_ticket_inputs(stored: StoredInputs | FirstTicketInputs, network_cou
         stored = _from_first_format(stored, network_count)
     networks = []
     for network in stored.networks:
-        conditions = _with_conditions_from_warnings(network.conditions, network.warnings, alone=network_count == 1)
+        conditions = _with_conditions_from_warnings(
+            network.conditions, network.warnings, is_only_network=network_count == 1
+        )
         networks.append(replace(network, conditions=conditions))
     return replace(stored, networks=tuple(networks))
 
 
 def _from_first_format(first: FirstTicketInputs, network_count: int) -> StoredInputs:
-    """The inputs with a record for each network, each of which gets the whole ticket's warnings."""
+    """The inputs of a ticket of format 1, in today's form.
+
+    That format had no records of networks. So each network gets a new record, with all of the ticket's warnings.
+    """
     conditions = _conditions_in_first_release(first.carried, network_count)
     networks = tuple(
         StoredTicketNetwork(name=f"network#{number + 1}", group=number, conditions=conditions, warnings=first.carried)
@@ -283,53 +327,57 @@ def _from_first_format(first: FirstTicketInputs, network_count: int) -> StoredIn
 
 
 def with_samples_marked(inputs: Inputs, held: Sequence[HeldFrames]) -> Inputs:
-    """A ticket's inputs, where tables that are only a sample of the log's cannot pass for all of them.
+    """A ticket's inputs, marked as a sample if the ticket holds only some of the original log's tables.
 
-    Earlier releases said so only in the manifest, which `held` is from. They sent no timelines and no frame numbers.
+    Earlier releases recorded that only in the manifest, and `held` is the manifest's list of each subgraph's frames.
+    Tables that lack their original frame number get it from that list, in place.
     """
-    if all(len(subgraph.frames) == subgraph.of for subgraph in held):
+    holds_every_frame = all(len(subgraph.frames) == subgraph.of for subgraph in held)
+    if holds_every_frame:
         return inputs
-    # Each subgraph's tables take their numbers in the original log from here, one after another.
+    # One iterator for each subgraph. The manifest lists its frame numbers in the order of its tables.
     frame_numbers = {(subgraph.network, subgraph.subgraph): iter(subgraph.frames) for subgraph in held}
     for log in inputs.logs:
         for table in log.tables:
             label = table.label
             if label and label.frame is None and (label.network, label.subgraph) in frame_numbers:
                 table.label = replace(label, frame=next(frame_numbers[label.network, label.subgraph], None))
-    # Timelines of None would say that the ticket holds every table.
+    # `timelines=None` means that the ticket holds every table. An empty dict marks a sample that has no timelines.
     networks = tuple(replace(network, timelines=network.timelines or {}) for network in inputs.ticket_networks or ())
     return replace(inputs, ticket_networks=networks)
 
 
 def _with_conditions_from_warnings(
-    conditions: Conditions, warnings: Iterable[StoredNotice], *, alone: bool
+    conditions: Conditions, warnings: Iterable[StoredNotice], *, is_only_network: bool
 ) -> Conditions:
-    """The conditions, with the facts that a release stored only as warnings. No other code reads a fact from a warning.
+    """A network's conditions, with the flags set that earlier releases stored only as warnings.
 
-    `alone` says that the network was stored without the others of its log.
+    `is_only_network` says that the report or ticket holds no other network.
     """
     codes = {warning.code for warning in warnings}
-    named_by_guess = "names-guessed" in codes
-    # Nothing said whether the network was asked for by name, which is the usual way to part it from the others.
-    guess_was_only_a_warning = named_by_guess and not conditions.name_guessed
-    likely_by_name = guess_was_only_a_warning and alone and not conditions.subgraph_chosen
+    some_inferences_lack_a_table = "split-slipped" in codes
+    name_was_guessed = "names-guessed" in codes  # the log had several networks, named by their order of loading
+    # That warning without its flag marks an old release, which did not store whether --subgraph chose the network by
+    # name. Assume that it did if the log's other networks are gone, unless it chose a single subgraph instead.
+    is_from_old_release = name_was_guessed and not conditions.name_guessed
+    assume_chosen_by_name = is_from_old_release and is_only_network and not conditions.subgraph_chosen
     return replace(
         conditions,
-        slipped=conditions.slipped or "split-slipped" in codes,
-        name_guessed=conditions.name_guessed or named_by_guess,
-        chosen_by_name=conditions.chosen_by_name or likely_by_name,
+        slipped=conditions.slipped or some_inferences_lack_a_table,
+        name_guessed=conditions.name_guessed or name_was_guessed,
+        chosen_by_name=conditions.chosen_by_name or assume_chosen_by_name,
     )
 
 
 def _conditions_in_first_release(warnings: Iterable[StoredNotice], network_count: int) -> Conditions:
-    """The conditions of a run of that many networks, from its warnings. The first release stored nothing else."""
+    """The conditions of a run of that many networks. The first release stored them only as warnings."""
     codes = {warning.code for warning in warnings}
     return Conditions(
         subgraph_missing="subgraph-missing" in codes,
         inflated="debug-level" in codes,
         multi_core="multi-core" in codes,
         mixed="unlike-frames" in codes,
-        # It did not say which networks took turns, so what they add up to is as unknown as after a guess.
+        # That release did not store which networks took turns. So with several networks, the totals count as guessed.
         guessed="split-guessed" in codes or network_count > 1,
-        last_run_failed="failed-run" in codes,  # it did not say which run, so this may have been the last
+        last_run_failed="failed-run" in codes,  # the warning does not say which run failed, so assume the last
     )
