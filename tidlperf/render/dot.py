@@ -1,4 +1,8 @@
-"""A drawing as DOT. Users' text passes through `_escape`, and nowhere else."""
+"""A drawing as Graphviz's DOT. All text from users passes through `_escape`.
+
+A drawing with a heading is a file of its own. One without is embedded in an HTML page, which has its own legend and
+background, and where rows can be links.
+"""
 
 import html
 from collections.abc import Iterable, Sequence
@@ -14,6 +18,8 @@ from tidlperf.views.drawing import SMALL_POINTS, Drawing, Enclosure, Mark, TextR
 from tidlperf.views.text import keep_end, printable
 
 FONT = "DejaVu Sans,Verdana,sans-serif"
+_LARGE_GRAPH_NODES = 100
+_TITLE_WIDTH = 110  # characters; a longer title loses its beginning
 _FRAME = {"style": "rounded", "color": "#b6bec8", "labeljust": "l", "labelloc": "t"}
 _DOTTED = {"style": "dotted", "color": palette.FAINT_INK, "penwidth": "1.5", "label": " "}
 _DASHED = {"style": "dashed,rounded,filled", "fillcolor": "white", "fontcolor": palette.FAINT_INK}
@@ -23,7 +29,7 @@ _NOTE = {"shape": "plaintext", "style": "", "fontcolor": palette.FAINT_INK, "mar
 class Digraph(graphviz.Digraph):  # type: ignore[misc]
     """A `graphviz.Digraph` that shows and pipes itself without a system Graphviz."""
 
-    layout_size = 0
+    layout_size = 0  # a measure of the layers and edges, which predicts how slow the layout is
 
     def pipe(self, format: str | None = None, *_: Any, encoding: str | None = None, **__: Any) -> bytes | str:
         drawn = self.laid_out(format or self.format)
@@ -37,8 +43,10 @@ class Digraph(graphviz.Digraph):  # type: ignore[misc]
 
     def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, str]:
         svg = self.laid_out("svg").decode()
-        fitted = '<svg style="max-width:100%;height:auto"' + svg.partition("<svg")[2]  # a picture would keep its width
+        # Inline SVG can shrink to the width of the notebook's cell, whereas an image would keep its own width.
+        fitted = '<svg style="max-width:100%;height:auto"' + svg.partition("<svg")[2]
         return {
+            # These classes keep MathJax from reading a `$` in a layer's name as mathematics.
             "text/html": f'<div class="mathjax_ignore tex2jax_ignore">{fitted}</div>',
             "image/svg+xml": svg,
             "text/plain": "<timed graph>",
@@ -50,7 +58,8 @@ def to_dot(drawing: Drawing) -> Digraph:
     graph.layout_size = drawing.layout_size
     graph.attr(fontname=FONT, fontsize="12", fontcolor=palette.INK, ranksep="0.2", nodesep="0.3", pad="0.2")
     graph.attr(labelloc="t", label=_heading(drawing), bgcolor="white" if drawing.heading else "transparent")
-    if drawing.nodes > 100:  # bound the passes that grow fastest with long edges
+    if drawing.nodes > _LARGE_GRAPH_NODES:
+        # Limit the iterations of Graphviz's network simplex and crossing minimization, which long edges make slow.
         graph.attr(nslimit="8", mclimit="0.5")
     graph.attr(
         "node",
@@ -69,7 +78,8 @@ def to_dot(drawing: Drawing) -> Digraph:
         color=palette.OUTLINE,
         arrowsize="0.6",
     )
-    _add_items(graph, drawing.items, linked=not drawing.heading)
+    is_for_a_page = not drawing.heading
+    _add_items(graph, drawing.items, linked=is_for_a_page)
     for arrow in drawing.arrows:
         attributes = {}
         if arrow.label:
@@ -92,14 +102,15 @@ def _add_items(graph: graphviz.Digraph, items: Sequence[Mark | Enclosure], *, li
 
 
 def _node_attributes(mark: Mark) -> dict[str, str]:
+    """Graphviz's attributes for a node. A node without a fill colour gets a dashed outline."""
     if mark.form == "note":
         return _NOTE
-    if mark.form == "outside":
+    if mark.form == "outside":  # nodes that run on Arm, outside TIDL's subgraphs
         return {"fillcolor": mark.fill or "white", "shape": "octagon", "style": "filled"}
     attributes = _DASHED
     if mark.fill:
         attributes = {"fillcolor": mark.fill, "fontcolor": palette.ink_on(mark.fill)}
-    if mark.form == "group":
+    if mark.form == "group":  # one box that stands for several layers
         return attributes | {"margin": "0.14,0.07"}
     if mark.strong:
         return attributes | {"penwidth": "2", "color": palette.INK}
@@ -113,8 +124,9 @@ def _escape(text: str) -> str:
 
 def _filled_cell(text: str, size: float, fill: str, link: str | None = None) -> str:
     """A label's table cell with a coloured background. `text` is escaped already."""
-    room = "\xa0" * (len(text) // 20)  # a browser's small letters are wider than those that Graphviz measures
-    font = f'<font point-size="{size:.0f}" color="{palette.ink_on(fill)}">{text}{room}</font>'
+    # A browser draws small text wider than Graphviz measures it, so add one no-break space for every 20 characters.
+    padding = "\xa0" * (len(text) // 20)
+    font = f'<font point-size="{size:.0f}" color="{palette.ink_on(fill)}">{text}{padding}</font>'
     href = f' href="#{link}"' if link else ""
     return f'<td{href} bgcolor="{fill}" border="1" color="{palette.OUTLINE}" cellpadding="2" align="left">{font}</td>'
 
@@ -143,14 +155,15 @@ def _heading(drawing: Drawing) -> str:
     legend = drawing.legend
     if not (drawing.heading and legend):
         return ""
-    cells = []
+    title, *subtitles = drawing.heading
+    legend_cells = []
     if legend.label:
-        cells.append(f'<td align="right"><font point-size="10">{_escape(legend.label)}</font></td>')
-    cells += (_filled_cell(_escape(swatch.meaning), 10, swatch.fill) for swatch in legend.swatches)
+        legend_cells.append(f'<td align="right"><font point-size="10">{_escape(legend.label)}</font></td>')
+    legend_cells += (_filled_cell(_escape(swatch.meaning), 10, swatch.fill) for swatch in legend.swatches)
     lines = [
-        f"<b>{_escape(keep_end(drawing.heading[0], 110))}</b>",
-        *(f'<font point-size="10">{_escape(line)}</font>' for line in drawing.heading[1:]),
-        f'<table border="0" cellspacing="3" cellpadding="3"><tr>{"".join(cells)}</tr></table>',
+        f"<b>{_escape(keep_end(title, _TITLE_WIDTH))}</b>",
+        *(f'<font point-size="10">{_escape(line)}</font>' for line in subtitles),
+        f'<table border="0" cellspacing="3" cellpadding="3"><tr>{"".join(legend_cells)}</tr></table>',
     ]
     table_rows = "".join(f"<tr><td>{line}</td></tr>" for line in lines)
     return f'<<table border="0">{table_rows}</table>>'

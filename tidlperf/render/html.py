@@ -24,14 +24,15 @@ from tidlperf.views.text import heights, keep_end, printable
 
 _INK = "#010203"  # stands for the page's text colour, so that one chart serves light and dark
 _CHART_WIDTH = 5.2  # inches: its text can still be read on a phone
-# A cell must fit the window. The least height is for notebooks whose outputs have a window as high as themselves.
+# The iframe must fit the browser's window. The minimum is for notebooks that put each output in a viewport of its own,
+# which is only as high as its content.
 _FRAME_HEIGHT = "clamp(540px,78vh,1000px)"
 # A frame takes its colour scheme from its element. These are the themes of JupyterLab, VS Code and Colab.
 _NOTEBOOK_THEMES = (
     "<style>:is([data-jp-theme-light=false],.vscode-dark,[theme=dark]) iframe.tidlperf{color-scheme:dark}"
     ":is([data-jp-theme-light=true],.vscode-light,[theme=light]) iframe.tidlperf{color-scheme:light}</style>"
 )
-_DIAGRAMS_FOR_TWO_PROCESSES = 24  # fewer are laid out by the time that the charts are drawn
+_DIAGRAMS_FOR_TWO_PROCESSES = 24  # with fewer, one Graphviz process is done before the charts are drawn
 
 
 def _asset(name: str) -> str:
@@ -43,9 +44,9 @@ def _cell_classes(column: TableColumn) -> str:
 
     They are single letters, since every cell repeats them.
     """
-    content = {"r": "", "l": "t", "n": "t n"}[column.align]
-    rank = {"essential": "", "usual": "w", "minor": "m"}[column.rank]
-    return f"{content} {rank}".strip()
+    content_class = {"r": "", "l": "t", "n": "t n"}[column.align]  # right-aligned figures, left-aligned text, names
+    importance_class = {"essential": "", "usual": "w", "minor": "m"}[column.rank]
+    return f"{content_class} {importance_class}".strip()
 
 
 def _themed(colour: str) -> str:
@@ -61,6 +62,7 @@ def _templates() -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        # Take control characters out of every plain string. Markup is a subclass of str, and must stay as it is.
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.globals.update(
@@ -104,7 +106,7 @@ def framed(page: Page) -> str:
 
 
 def _diagrams(explorer: Explorer | None) -> list[tuple[Diagram, Markup]]:
-    """Each diagram with its SVG; or none, if Graphviz fails."""
+    """Each of the explorer's diagrams with its SVG. If Graphviz fails, the list is empty and the page goes without."""
     if explorer is None:
         return []
     sources = [to_dot(drawing).source for drawing in explorer.drawings()]
@@ -113,7 +115,7 @@ def _diagrams(explorer: Explorer | None) -> list[tuple[Diagram, Markup]]:
         half = len(sources) // 2
         batches = [sources[:half], sources[half:]]
     try:
-        with ThreadPoolExecutor(len(batches)) as pool:
+        with ThreadPoolExecutor(len(batches)) as pool:  # each thread waits for one Graphviz process
             drawn = [svg for batch in pool.map(lay_out_each, batches) for svg in batch]
     except InputError:
         return []
@@ -124,17 +126,22 @@ def _diagrams(explorer: Explorer | None) -> list[tuple[Diagram, Markup]]:
 
 
 def _svg_for_page(svg: str, targets: Mapping[str, str]) -> Markup:
-    """Graphviz's SVG, made small and fit to stand in a page. `targets` maps a node's id to what it selects.
+    """Graphviz's SVG, made smaller and ready to embed in a page. `targets` maps a node's id to what a click selects.
 
-    Its ids become data attributes, since several drawings repeat them. What the page's style says is taken out.
+    Its ids become `data-key` attributes, since several drawings on one page repeat them. Attributes that the page's
+    CSS sets anyway are taken out.
     """
 
     def keyed_group(match: re.Match[str]) -> str:
-        key = match[1].replace("&#45;", "-")
-        classes = f"{match[2]} stub" if key.startswith("stub") else match[2]
+        """The opening tag of a node or a cluster, with `data-key` in place of its id."""
+        key = match[1].replace("&#45;", "-")  # Graphviz escapes every hyphen
+        classes = match[2]
+        if key.startswith("stub"):  # a stub is a note that stands for a node that is drawn far away, or not at all
+            classes = f"{classes} stub"
         return f'<g data-key="{targets.get(key, key)}" class="{classes}"'
 
     def shortened_tag(match: re.Match[str]) -> str:
+        """Any tag, without the attributes that the page does not need. A link is taken out of the Tab order."""
         text = match[0].replace("xlink:href", 'tabindex="-1" href').replace("&#45;", "-")
         text = re.sub(
             r'\s(?:id|font-family|xml:space|xlink:title|xmlns(?::\w+)?)="[^"]*"| text-anchor="start"', "", text
@@ -155,6 +162,7 @@ def _chart_svg(chart: Chart) -> Markup:
 
     colours = ("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color")
     style: dict[Any, Any] = dict.fromkeys(colours, _INK)
+    # Keep text as text rather than outlines. A fixed salt gives the same element ids on every run.
     style |= {"svg.fonttype": "none", "svg.hashsalt": "tidlperf", "font.size": 9}
     # Reading the default backend would start pyplot.
     defaults: dict[Any, Any] = {
@@ -168,6 +176,7 @@ def _chart_svg(chart: Chart) -> Markup:
         figure.savefig(
             text, format="svg", transparent=True, metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
+    # Drop the XML prologue, then styles, comments, group ids and namespaces, which an embedded SVG does not need.
     svg = text.getvalue()[text.getvalue().index("<svg") :]
     svg = re.sub(r'<style.*?</style>|<!--.*?-->|(?<=<g) id="[^"]*"| xmlns(?::\w+)?="[^"]*"', "", svg, flags=re.DOTALL)
     return Markup(re.sub(r">\s+<", "><", svg).replace(_INK, "currentColor"))

@@ -12,6 +12,7 @@ _TAGS = {True: "system-out", False: "failure", None: "error"}  # by whether a ch
 
 
 def render(checks: Sequence[Check], warnings: Sequence[Notice] = ()) -> bytes:
+    """One test case for each check. A check that could not be judged counts as an error, and not as a failure."""
     verdicts = [check.passed for check in checks]
     counts = {"tests": str(len(checks)), "failures": str(verdicts.count(False)), "errors": str(verdicts.count(None))}
     root = Element("testsuites", counts)
@@ -26,7 +27,7 @@ def render(checks: Sequence[Check], warnings: Sequence[Notice] = ()) -> bytes:
     if warnings:
         lines = []
         for warning in warnings:
-            text = Audience.COMMAND_LINE.say(warning.located)
+            text = Audience.COMMAND_LINE.say(warning.located)  # the message, with its file and line
             lines.append(printable(f"{warning.severity}: {text} [{warning.code}]"))
         SubElement(suite, "system-err").text = "\n".join(lines)
     indent(root)

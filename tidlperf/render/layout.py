@@ -13,6 +13,8 @@ from tidlperf import limits
 from tidlperf.errors import InputError, refusal
 
 DRAW_LESS = "Draw one section with {--open SECTION}, some ids with {--open 1-200}, or write DOT (-o graph.dot)."
+# The child's program. Its arguments are the image format, the parent's pid, and the entries of the parent's sys.path.
+# It reads DOT sources, separated by NUL, from stdin, and writes their images to stdout one after another.
 _CHILD = """
 import ctypes, os, signal, sys
 if sys.platform == "linux":  # PR_SET_PDEATHSIG: end with the parent, however that ends
@@ -36,7 +38,7 @@ def lay_out_each(sources: Sequence[str]) -> list[str]:
 
 
 def lay_out(source: str, image_format: str, seconds: float = limits.LAYOUT_SECONDS) -> bytes:
-    """The image that Graphviz draws of a DOT source. Its failure, or over `seconds` of work, is an InputError."""
+    """The image that Graphviz draws of a DOT source. Raises InputError if it fails, or takes longer than `seconds`."""
     command = [sys.executable, "-c", _CHILD, image_format, str(os.getpid()), *filter(None, sys.path)]
     try:
         with tempfile.TemporaryDirectory(prefix="tidlperf-") as folder:
@@ -58,9 +60,9 @@ def lay_out(source: str, image_format: str, seconds: float = limits.LAYOUT_SECON
 
 
 def _font_environment(folder: Path) -> dict[str, str]:
-    """The environment that offers matplotlib's DejaVu to Graphviz, through a config written into `folder`.
+    """The environment variables that let Graphviz use matplotlib's DejaVu font. Writes a fontconfig file into `folder`.
 
-    On a machine with no fonts, text would otherwise silently be boxes.
+    On a machine with no fonts, Graphviz would otherwise draw every letter as a box, without a warning.
     """
     spec = find_spec("matplotlib")
     if not spec or not spec.origin:

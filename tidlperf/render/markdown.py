@@ -17,24 +17,25 @@ def escape(text: str) -> str:
     parts = re.split(f"({_SPECIAL.pattern})", printable(text))
     escaped = []
     for index, part in enumerate(parts):
-        is_special = index % 2 == 1
+        is_special = index % 2 == 1  # re.split puts the captured matches at the odd indices
         escaped.append("\\" + part if is_special else part.translate(_ENTITIES))
     return "".join(escaped)
 
 
 def render(document: Document) -> str:
-    parts: list[str] = []
+    paragraphs: list[str] = []
     for block in document:
         for item in block:
             text = _item(item)
-            # Items of one list, and a finding's two lines, stay together.
-            if parts and text.startswith("- ") and parts[-1].startswith("- "):
-                parts[-1] += "\n" + text
-            elif parts and text.startswith("   "):
-                parts[-1] += "  \n" + text
+            if (
+                paragraphs and text.startswith("- ") and paragraphs[-1].startswith("- ")
+            ):  # the next item of the same list
+                paragraphs[-1] += "\n" + text
+            elif paragraphs and text.startswith("   "):  # an indented line continues the paragraph above
+                paragraphs[-1] += "  \n" + text  # two trailing spaces are Markdown's line break
             else:
-                parts.append(text)
-    return "\n\n".join(parts) + "\n"
+                paragraphs.append(text)
+    return "\n\n".join(paragraphs) + "\n"
 
 
 def _item(item: Line | Code | Alert | Grid) -> str:
@@ -52,6 +53,7 @@ def _code(code: Code) -> str:
 
 
 def _line(line: Line | Alert) -> str:
+    """One line as Markdown. Its label, which stands to its left, is a word, a number such as `1.`, or blanks."""
     if isinstance(line, Alert):
         heading = "Note" if line.severity == "note" else "Warning"
         return f"> **{heading}:** {escape(line.with_code)}"
@@ -59,7 +61,7 @@ def _line(line: Line | Alert) -> str:
     label = line.label.strip()
     if line.style == "title":
         return f"### {text}"
-    if line.style == "heading" and not label.isalpha():
+    if line.style == "heading" and not label.isalpha():  # a heading with a word for its label becomes a list item below
         return f"{label} **{text}**".lstrip()
     if label:
         colon = "" if label.endswith(".") else ":"
@@ -70,7 +72,7 @@ def _line(line: Line | Alert) -> str:
 
 
 def _grid(grid: Grid) -> Iterator[str]:
-    """The lines of a Markdown table. In `grid.align`, `n` marks a column of names, and `r` one that is set right."""
+    """The lines of a Markdown table. In `grid.align`, `n` marks a column of names, and `r` a right-aligned one."""
 
     def cells(row: list[str]) -> list[str]:
         return [
@@ -81,7 +83,7 @@ def _grid(grid: Grid) -> Iterator[str]:
     headers = cells(grid.headers)
     aligns = grid.align
     rows = [cells(row) for row in grid.rows]
-    if bars := grid.text_bars():
+    if bars := grid.text_bars():  # a chart's bars go into an extra column, as code so that their width is fixed
         headers.append("")
         aligns += "l"
         for row, drawn in zip(rows, bars, strict=True):

@@ -1,7 +1,7 @@
 """How a file shows that tidlperf wrote it: the marks that outputs get, and a check for each format.
 
+The checks decide whether tidlperf may overwrite an existing file. In doubt they say no, since a refusal loses nothing.
 Files outlive releases, so what is looked for is spelt out here, and not taken from the code that writes them.
-In doubt a check says no, since a refusal loses nothing.
 """
 
 import contextlib
@@ -51,7 +51,8 @@ def is_text(content: bytes) -> bool:
     text = decode_text(content)
     if _SIGNATURE in text:
         return _ends_with_mark(text, _TEXT_MARK)
-    return not text.startswith("#") and _is_screen(text) and not _holds_a_log(content)
+    is_markdown_file = text.startswith("#")
+    return not is_markdown_file and _is_screen(text) and not _holds_a_log(content)
 
 
 def is_markdown(content: bytes) -> bool:
@@ -59,12 +60,12 @@ def is_markdown(content: bytes) -> bool:
     text = decode_text(content)
     if _SIGNATURE in text:
         return _ends_with_mark(text, _MARKDOWN_MARK)
-    plain = text.removeprefix("### ").replace("\\", "")
+    plain = text.removeprefix("### ").replace("\\", "")  # without the title's marker and Markdown's escapes
     return text.startswith("### ") and _is_screen(plain) and not _holds_a_log(content)
 
 
-# A screen that was redirected to a file has no mark. Each kind is known by how it
-# starts and by something that follows. A space in a start stands for a line's end too.
+# A "screen" is what a command prints in the terminal. Redirected to a file, it has no mark, so it is known by its form.
+# `_SCREENS` has two patterns for each kind of screen: one for its start, and one for something further down.
 _CLOCK = r"[\d.e+]+ MHz \((?:assumed|default for|from the log|from --clock-mhz|given)[^()]*\)"
 _FRAMES = r"(?:only subgraph \d+ of \d+|median of [\d,]+(?: of [\d,]+)? frames|1 frame|[\d,]+ networks)"
 _NO_TABLE = r"\[(?:no-table|estimate-only)\]$"
@@ -80,17 +81,21 @@ _SCREENS = (
 
 
 def _is_screen(text: str) -> bool:
-    """Whether the text has the form of one of our screens."""
-    if not text.replace("\n", "").replace("\xa0", "").isprintable():
+    """Whether the text has the form of what one of our commands prints in the terminal."""
+    if not text.replace("\n", "").replace("\xa0", "").isprintable():  # we print no tabs or other control characters
         return False
     for start, later in _SCREENS:
+        # The first lines may be wrapped, so any space in their pattern may also be a line break.
         if re.match(start.replace(" ", r"\s"), text) and re.search(later, text, re.MULTILINE):
             return True
     return False
 
 
 def _holds_a_log(content: bytes) -> bool:
-    """Whether the content has measurements that replacing it would lose. Content that cannot be read may have."""
+    """Whether the content holds a log's measurements, which overwriting it would destroy.
+
+    If the content cannot be read as a log, the answer is yes, to be safe.
+    """
     from tidlperf.trace.reader import read_log
 
     try:
@@ -122,6 +127,7 @@ def is_page(content: bytes) -> bool:
 
 
 def is_csv(content: bytes) -> bool:
+    """Whether the content starts with one of our CSV headers, and all its rows have the same number of cells."""
     text = decode_text(content)
     if not text.startswith(_CSV_HEADERS):
         return False
@@ -156,6 +162,7 @@ def is_json(content: bytes) -> bool:
 
 
 def is_netron(content: bytes) -> bool:
+    """Whether the content is our attachment for Netron, which has one `TIDL layer` metadata entry for each metric."""
     match _json_object(content):
         case {"signature": "netron:attachment", "metrics": list(metrics), "metadata": list(metadata)}:
             names = [entry.get("name") for entry in metadata if isinstance(entry, dict)]
@@ -164,6 +171,7 @@ def is_netron(content: bytes) -> bool:
 
 
 def is_model_explorer(content: bytes) -> bool:
+    """Whether the content is our data for Model Explorer: a single entry, whose gradient has our end colours."""
     match list(_json_object(content).values()):
         case [{"name": str(), "results": dict(), "gradient": [{"bgColor": first}, *_, {"bgColor": last}]}]:
             return (first, last) == _HEAT_ENDS
@@ -206,25 +214,26 @@ def is_svg(content: bytes) -> bool:
 
 def marked_png(content: bytes) -> bytes:
     """The PNG with a text chunk that names tidlperf, directly after its header."""
+    # A chunk is its data's length, then its type and data, then a CRC of those two. `_PNG_MARK` is the type and data.
     length = struct.pack(">I", len(_PNG_MARK) - len(b"tEXt"))
     chunk = length + _PNG_MARK + struct.pack(">I", zlib.crc32(_PNG_MARK))
     return content[:_AFTER_PNG_HEADER] + chunk + content[_AFTER_PNG_HEADER:]
 
 
 def is_png(content: bytes) -> bool:
-    second_chunk = _AFTER_PNG_HEADER + 4  # past its length
+    mark_offset = _AFTER_PNG_HEADER + 4  # the mark follows the chunk's 4-byte length field
     is_whole = content.startswith(_PNG_SIGNATURE) and content.endswith(_PNG_END)
-    return is_whole and content.startswith(_PNG_MARK, second_chunk)
+    return is_whole and content.startswith(_PNG_MARK, mark_offset)
 
 
 def marked_pdf(content: bytes) -> bytes:
-    """The PDF with a comment that names tidlperf. After the last object, it moves none of the file's offsets."""
+    """The PDF with a comment that names tidlperf. It goes after the last object, so the file's offsets stay valid."""
     objects, keyword, end = content.rpartition(b"startxref")
     return objects + _PDF_MARK + keyword + end
 
 
 def is_pdf(content: bytes) -> bool:
-    # A viewer saves annotations after the first end of the file.
+    # A viewer appends the user's annotations with a second %%EOF. Such a file is no longer only ours.
     if not (content.startswith(b"%PDF") and _PDF_END.search(content) and content.count(b"%%EOF") == 1):
         return False
     return _PDF_MARK + b"startxref" in content

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 def to_csv(sheet: Sheet) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(_cell, sheet.values))
+    writer.writerow(map(_cell, sheet.values))  # `values` maps each column's header to its cells
     writer.writerows(map(_cell, row) for row in zip(*sheet.values.values(), strict=True))
     return text.getvalue()
 

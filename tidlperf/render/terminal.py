@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tidlperf.views.document import Alert, Block, Code, Document, Grid, Line, Screen
 from tidlperf.views.text import bar, keep_end, printable, width_of
 
+# The ANSI colour codes (SGR parameters) of each style.
 _STYLES = {
     "title": "1",
     "heading": "1",
@@ -22,7 +23,8 @@ _STYLES = {
     "code": "32",
 }
 _LABEL_WIDTH = 9
-_NAME_WIDTH = 12
+_NAME_WIDTH = 12  # the narrowest that a column of names may become
+_NARROWEST_TEXT = 20  # text is never wrapped to fewer columns than this
 _NARROWEST_BAR, _WIDEST_BAR, _WIDEST_CHART = 8, 20, 50
 _ROOM_FOR_BARS = 72  # the narrowest screen on which a table has bars
 
@@ -38,17 +40,20 @@ def _block(block: Block, screen: Screen) -> Iterator[str]:
         elif isinstance(item, Code):
             yield from (_styled(screen, _displayable(screen, line), "code") for line in item.text.split("\n"))
         elif isinstance(item, Alert):
-            yield from _line(item.with_code, item.severity, "!", screen)
+            yield from _line(item.with_code, style=item.severity, label="!", screen=screen)
         else:
             grid = item.with_sparks_as_text(unicode=screen.unicode)
             for number, part in enumerate(_split_if_wide(grid, screen.width)):
-                if number:
+                if number > 0:  # a blank line between the two halves of a table that was split
                     yield ""
                 yield from _grid(part, screen)
 
 
 def _split_if_wide(grid: Grid, room: int) -> list[Grid]:
-    """The grid itself if it fits, or two grids that both begin with its first column."""
+    """The table itself if it fits in `room` columns, or else two tables to print one below the other.
+
+    Only the columns that `grid.may_wrap` names can move to the second table, which repeats the first column.
+    """
     below = [index for index, header in enumerate(grid.headers) if header in grid.may_wrap]
     if not below:
         return [grid]
@@ -82,8 +87,10 @@ def _line(text: str, style: str, label: str, screen: Screen) -> Iterator[str]:
         label = label.ljust(_LABEL_WIDTH)
     if label:
         label += " "
-    room = max(20, screen.width - len(label))
-    pieces: list[str] = []  # a line breaks between the items of a list, where it can
+    room = max(_NARROWEST_TEXT, screen.width - len(label))
+    # The text may be a list with " · " between its items. Pack whole items into lines first, so that a line breaks
+    # inside an item only if that item is too long by itself.
+    pieces: list[str] = []
     for item in text.split(" · "):
         if pieces and len(f"{pieces[-1]} · {item}") <= room:
             pieces[-1] += f" · {item}"
@@ -103,25 +110,29 @@ def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
     gap, bar_width = _fit_columns(widths, grid, screen.width)
     last_column_start = sum(widths[:-1]) + gap * (len(widths) - 1)
     for number, row in enumerate(rows):  # number 0 is the headers
-        cells, overflow = _padded_cells(row, widths, grid.align, screen)
+        cells, wrapped_lines = _padded_cells(row, widths, grid.align, screen)
         line = (" " * gap).join(cells)
-        drawn = ""
-        if bar_width and 1 <= number <= len(grid.bars):
-            drawn = bar(grid.bars[number - 1], bar_width, grid.mark, unicode=screen.unicode)
+        drawn_bar = ""
+        if bar_width and 1 <= number <= len(grid.bars):  # only the first rows may have a bar
+            drawn_bar = bar(grid.bars[number - 1], bar_width, grid.mark, unicode=screen.unicode)
         if number == 0:
             yield _styled(screen, line.rstrip(), "heading")
-        elif drawn:
-            yield line + " " * gap + _styled(screen, drawn, "bar")
+        elif drawn_bar:
+            yield line + " " * gap + _styled(screen, drawn_bar, "bar")
         else:
             yield line.rstrip()
-        for text in overflow:
+        for text in wrapped_lines:
             yield " " * last_column_start + text
     if grid.footer:
         yield from _line(grid.footer, "dim", "", screen)
 
 
 def _padded_cells(row: list[str], widths: list[int], aligns: str, screen: Screen) -> tuple[list[str], list[str]]:
-    """The row's cells at their columns' widths, and the further lines of a last cell whose text wraps."""
+    """The row's cells at their columns' widths, and the further lines of a last cell whose text wraps.
+
+    `aligns` has a letter for each column: `r` for right, `l` for left, or `n` for a name. A cell that is too wide loses
+    its beginning, unless it is left-aligned text in the last column, which wraps.
+    """
     ellipsis = "…" if screen.unicode else "..."
     cells = []
     overflow: list[str] = []
@@ -136,7 +147,10 @@ def _padded_cells(row: list[str], widths: list[int], aligns: str, screen: Screen
 
 
 def _fit_columns(widths: list[int], grid: Grid, room: int) -> tuple[int, int]:
-    """Narrows the text columns in `widths` to fit the room. Returns the gap between columns, and the bars' width."""
+    """Narrows the text columns in `widths`, in place, so that the table fits a screen that is `room` columns wide.
+
+    Returns the gap between columns, and the bars' width, which is 0 for no bars.
+    """
     has_bars = bool(grid.bars) and (room >= _ROOM_FOR_BARS or grid.is_chart)
 
     def excess(gap: int) -> int:
@@ -146,14 +160,16 @@ def _fit_columns(widths: list[int], grid: Grid, room: int) -> tuple[int, int]:
             width += gap + _NARROWEST_BAR
         return width - room
 
-    # A column of names can lose its beginning, and a last column of text can wrap.
+    # A column of names (`n`) can lose its beginning, and a last column of left-aligned text (`l`) can wrap.
     last = len(widths) - 1
     flexible = [index for index, align in enumerate(grid.align) if align == "n" or (align == "l" and index == last)]
-    spare = sum(max(0, widths[index] - 2 * _NAME_WIDTH) for index in flexible)
-    gap = 2 if excess(2) <= spare else 1
-    for least in (2 * _NAME_WIDTH, _NAME_WIDTH):
+    # Give up room in stages: narrow those columns to a comfortable width, then the gaps, then the columns further.
+    comfortable_width = 2 * _NAME_WIDTH
+    spare = sum(max(0, widths[index] - comfortable_width) for index in flexible)
+    gap = 2 if excess(gap=2) <= spare else 1
+    for least_width in (comfortable_width, _NAME_WIDTH):
         for index in flexible:
-            widths[index] -= max(0, min(excess(gap), widths[index] - least))
+            widths[index] -= max(0, min(excess(gap), widths[index] - least_width))
     if not has_bars:
         return gap, 0
     left_over = max(0, -excess(gap))
