@@ -197,14 +197,11 @@ def _as_examples_time_it(call: Call, traced: _Traced, *, with_copies: bool) -> C
 
     Newer examples print the call `with_copies`. Older ones subtract the copies, but only if there is one subgraph.
     """
-    has_copy_out = with_copies or traced.subgraphs > 1
-    if has_copy_out and traced.copy_out_and_printing is not None:
+    if with_copies or traced.subgraphs > 1:
         return _with_printing(call, traced)
-    if with_copies:
-        return call
     # Add the copy-in back. The copy-out cannot be added, since the trace has it only together with the printing.
     wall_ms = (call.wall_ms or 0) + (call.ms_of("copy-in") or 0)
-    return replace(call, wall_ms=wall_ms, without_copy_out=not has_copy_out)
+    return replace(call, wall_ms=wall_ms, without_copy_out=True)
 
 
 def call_at_other_clock(network: MeasuredNetwork) -> Call | None:

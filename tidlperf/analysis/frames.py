@@ -93,8 +93,9 @@ def _first_inferences(runs: Iterable[list[Frame]], calls_per_inference: float) -
         # A perf.csv file holds only the last table of its run, which is no warm-up.
         if label and label.last_frame:
             continue
-        # Skip several tables only if every inference has that same number, and the run has more tables than that.
-        is_called_repeatedly = calls_per_inference % 1 == 0 and 1 < calls_per_inference < len(frames)
+        # `calls_per_inference` is a mean. A fraction shows that the count varies, so the first one's is unknown.
+        count_is_fixed = calls_per_inference % 1 == 0
+        is_called_repeatedly = count_is_fixed and 1 < calls_per_inference < len(frames)
         tables_to_skip = int(calls_per_inference) if is_called_repeatedly else 1
         warm_up.update(frames[:tables_to_skip])
     return frozenset(warm_up)

@@ -60,14 +60,15 @@ class TextCleaner:
     def name(self, kind: str, text: str) -> str:
         """A name's form in the ticket. It is the same wherever the ticket has it, and no other name shares it.
 
-        Where names are hidden, it is an alias. Where they are kept, a name only loses its private parts.
+        Where names are hidden, it is an alias. Where they are kept, a layer's or a tensor's name loses only its private
+        parts, and a subgraph's or a section's name that has any becomes an alias.
         """
         if not self.level.keeps_names:
             return self.alias(kind, text)
         # TIDL names a layer after its tensor, plus a suffix. Clean only the tensor's part, so that the two still match.
         stem = tensor_name(text)
         without_places, _ = places.cleaned_name(stem)
-        clean = self.secrets.replaced(without_places, {})
+        clean = self.secrets.replaced(without_places, aliases={})
         # A section's name is a fragment of its layers' names. A fragment of a path no longer looks like a path, so
         # compare it with the folders that were found in the whole names.
         names_a_private_folder = kind == "section" and not self._folders_in_names.isdisjoint(text.split("/"))

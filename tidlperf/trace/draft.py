@@ -1,7 +1,8 @@
 """A table while its rows are still arriving.
 
 A row's "form" is how it was written: its padded width, whether it ends in a delimiter (`closed`), whether its id has
-TI's full width (`indented`), and whether it has the header's prefix (`native`). An unusual form shows damage.
+TI's full width (`has_full_id`), and whether it has the header's prefix (`has_usual_prefix`). An unusual form shows
+damage.
 """
 
 from collections import Counter
@@ -97,18 +98,18 @@ class Draft:
             return sum(rows for form, rows in rows_by_form.items() if getattr(form, trait)) * 2 >= self.rows
 
         mostly_closed = most_rows_are("closed")
-        mostly_indented = most_rows_are("indented")
-        mostly_native = most_rows_are("native")
+        mostly_full_ids = most_rows_are("has_full_id")
+        mostly_usual_prefixes = most_rows_are("has_usual_prefix")
         sound = []
         for piece in self._pieces:
             form = piece.form
             if padded:
                 # Other output can land inside a row's id. So an unpadded id just after such output has lost its start.
-                id_is_cut = mostly_indented and not form.indented and piece.after_stray
+                id_is_cut = mostly_full_ids and not form.has_full_id and piece.after_stray
                 # A width of None means that a large number overflows its padding, which is no damage.
                 damaged = id_is_cut or form.width not in (usual_width, None)
             else:
-                damaged = (mostly_closed and not form.closed) or (mostly_native and not form.native)
+                damaged = (mostly_closed and not form.closed) or (mostly_usual_prefixes and not form.has_usual_prefix)
             if damaged:
                 self.mark_broken(piece.line)
             else:

@@ -48,7 +48,7 @@ def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> De
     The lines are taken by their length, the commonest first.
     """
     has_blank_column = not all(header.names)
-    if header.delimiter != "," or has_blank_column:
+    if header.delimiter != "," or has_blank_column:  # TI prints neither, so the table is not in its fixed widths
         return None
     buffer = np.frombuffer(block, np.uint8)
     lengths = ends - starts
@@ -70,7 +70,7 @@ def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> De
                 break
         # The result has one form (padding and closing comma) for all rows, so the commonest length's form is kept.
         if template and (not parts or template.form == parts[0].form):
-            values, is_row = _decode(buffer, starts[lines], template, header.offset)
+            values, is_row = _decode(buffer, starts[lines], template, header.prefix_delimiters)
             if not is_row.all():
                 lines, values = lines[is_row], values[:, is_row]
             parts.append(Decoded(lines, values, template.form))
@@ -94,28 +94,30 @@ def _template(line: bytes, header: Header) -> _Template | None:
     text = line.decode("latin-1")
     row = row_by_position(text.rstrip("\r"), header)
     # The row must be exactly as TI prints it: padded cells, a comma after the last one, and an id of full width.
-    if not row or not (row.form.width and row.form.closed and row.form.indented):
+    if not row or not (row.form.width and row.form.closed and row.form.has_full_id):
         return None
     every_comma = [index for index, byte in enumerate(line) if byte == _COMMA]
-    commas = every_comma[header.offset :][: len(header.names)]  # the one after each cell
+    commas = every_comma[header.prefix_delimiters :][: len(header.names)]  # the one after each cell
     # Each cell must be at least a word wide. A line with a marker, such as a sum, must go to the scanner.
     if len(commas) < len(header.names) or has_marker(text.lower()) or np.diff(commas).min() <= WORD:
         return None
     start = commas[0] - WORD
     tail = line[commas[-1] + 1 :]
     span = math.ceil((len(line) - start) / WORD) * WORD
-    # Between the first cell and the last comma all is padding, but for each cell's last word and its comma.
+    # For the row "     3,         104976," the template is ".. .....,       ........,", where a dot may be any byte.
     fixed = np.full(span, _ANY_BYTE, np.uint8)
-    fixed[WORD - ID_WIDTH : commas[-1] - start] = _SPACE
-    fixed[commas[-1] + 1 - start : len(line) - start] = np.frombuffer(tail, np.uint8)
     words = [comma - start - WORD for comma in commas]
-    for word in words:
-        fixed[word : word + WORD] = _ANY_BYTE
-        fixed[word + WORD] = _COMMA
-    fixed[WORD - ID_WIDTH] = _SPACE  # so that no digit of a prefix can join the id
+    for comma_before, word in zip(commas, words[1:], strict=False):
+        fixed[comma_before + 1 - start : word] = _SPACE  # a cell's padding, up to its last word
+    for comma in commas:
+        fixed[comma - start] = _COMMA
+    fixed[commas[-1] + 1 - start : len(line) - start] = np.frombuffer(tail, np.uint8)
+    fixed[WORD - ID_WIDTH] = _SPACE  # the id's first byte, so that no digit of a prefix can join the id
     varying = np.where(fixed == _ANY_BYTE, _ANY_BYTE, 0).astype(np.uint8)
-    # The template stands for rows with any prefix, so the form says `native` whatever prefix this line has.
-    return _Template(start, words, fixed.view(np.uint64), varying.view(np.uint64), replace(row.form, native=True))
+    # The template stands for rows with any prefix, so none of them counts as damaged for its prefix.
+    return _Template(
+        start, words, fixed.view(np.uint64), varying.view(np.uint64), replace(row.form, has_usual_prefix=True)
+    )
 
 
 def windows(buffer: Array, starts: Array, width: int) -> Array:

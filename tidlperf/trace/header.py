@@ -51,8 +51,8 @@ _KNOWN_BY_KEY = {_spelling_key(name): name for name in KNOWN_COLUMNS}
 class Header(Struct, frozen=True, kw_only=True):
     delimiter: str  # a space stands for any white space
     names: tuple[str, ...]  # in printed order; "" for a blank column
-    offset: int  # delimiters in whatever precedes the first column
-    lead: int  # how many of those end a bare number, and so look like cells
+    prefix_delimiters: int  # delimiters in whatever precedes the first column
+    prefix_numbers: int  # how many of those end a bare number, and so look like cells
     prefix: str  # what precedes the first column, as `prefix_shape` gives it
     of_tvm: bool = False  # its rows are for `tvm.py` to read
 
@@ -91,8 +91,8 @@ def find_header(line: str, since: int, start: int, end: int) -> tuple[Header, in
     header = Header(
         delimiter=delimiter,
         names=_numbered_repeats(names),
-        offset=len(prefix_cells) - 1,
-        lead=_numbers_ending_prefix(prefix_cells),
+        prefix_delimiters=len(prefix_cells) - 1,
+        prefix_numbers=_numbers_ending_prefix(prefix_cells),
         prefix=prefix_shape(prefix),
     )
     return header, end + right_length
@@ -179,7 +179,11 @@ def _spaced_header(before: str, after: str, end: int) -> tuple[Header, int] | No
     leading = [ID_COLUMN, "LayerType"] if left[1] else [ID_COLUMN]
     names = [*leading, CYCLES_COLUMN, *right]
     header = Header(
-        delimiter=" ", names=_numbered_repeats(names), offset=len(prefix.split()), lead=0, prefix=prefix_shape(prefix)
+        delimiter=" ",
+        names=_numbered_repeats(names),
+        prefix_delimiters=len(prefix.split()),
+        prefix_numbers=0,
+        prefix=prefix_shape(prefix),
     )
     return header, end + len(after)
 

@@ -1,8 +1,8 @@
 """Reads a table's rows one line at a time, with any delimiter, quoting and prefix (such as a timestamp).
 
 A row has as many numbers as the header has names, and starts after as many delimiters as the header does. That count is
-`header.offset`. Of the prefix's cells, the last `header.lead` are numbers, and so look like a row's cells. Where other
-text shares the line, a run of numbers with just the right length counts as a row.
+`header.prefix_delimiters`. Of the prefix's cells, the last `header.prefix_numbers` are numbers, and so look like a
+row's cells. Where other text shares the line, a run of numbers with just the right length counts as a row.
 """
 
 import csv
@@ -35,8 +35,8 @@ class Form(Struct, frozen=True):
 
     width: int | None  # of its cells after the first; 0 without TI's padding, and None if a number overflows that
     closed: bool  # it ends in a delimiter
-    indented: bool  # its first cell has TI's full width
-    native: bool  # it has the header's prefix
+    has_full_id: bool  # its first cell has TI's full width
+    has_usual_prefix: bool  # it has the header's prefix
 
 
 class Row(Struct, frozen=True):
@@ -67,7 +67,9 @@ def read_rows(text: str, header: Header, *, on_header_line: bool) -> tuple[list[
     if header.delimiter == " ":
         # With only spaces between cells, any prose could be split. It is a broken row only if it starts with two
         # numbers.
-        first_two = text.split(None, header.offset + 2)[header.offset : header.offset + 2]
+        first_two = text.split(None, header.prefix_delimiters + 2)[
+            header.prefix_delimiters : header.prefix_delimiters + 2
+        ]
         starts_with_numbers = len(first_two) == 2 and all(map(str.isdigit, first_two))
         return [], starts_with_numbers
     return _rows_by_runs(text, header, on_header_line=on_header_line)
@@ -77,10 +79,10 @@ def row_by_position(text: str, header: Header) -> Row | None:
     """The row whose cells stand where the header's names do, or None if the line is not just that."""
     delimiter, names = header.delimiter, header.names
     cells = split_cells(text, delimiter)
-    end = header.offset + len(names)
+    end = header.prefix_delimiters + len(names)
     if len(cells) < end or _has_further_numbers(cells[end : end + 3]):
         return None
-    row_cells = cells[header.offset : end]
+    row_cells = cells[header.prefix_delimiters : end]
     if _has_three_decimals(row_cells, names):
         row_cells = [cell.strip()[: -len(".000")] for cell in row_cells]
     values = [whole_number(row_cells[0])]
@@ -88,7 +90,7 @@ def row_by_position(text: str, header: Header) -> Row | None:
         values += map(int, row_cells[1:])
     else:
         values += map(whole_number, row_cells[1:])
-    prefix = delimiter.join([*cells[: header.offset], ""])
+    prefix = delimiter.join([*cells[: header.prefix_delimiters], ""])
     first_cell = row_cells[0].rstrip(' "')
     last_digits = _TRAILING_NUMBER.search(first_cell[-10:])
     # The first cell may hold the end of a prefix before its number, as in `12:00:01   7`. Then only the last digits are
@@ -103,7 +105,7 @@ def row_by_position(text: str, header: Header) -> Row | None:
         return None
     form = _form(row_cells, prefix, header, closed=len(cells) > end)
     # A blank cell is accepted only after the header's own prefix. After another one, the cells are probably shifted.
-    if lacks_a_value and not form.native:
+    if lacks_a_value and not form.has_usual_prefix:
         return None
     return Row(values, form)
 
@@ -141,7 +143,7 @@ def _has_damaged_cell(values: list[int | None], cells: list[str], names: tuple[s
 
 def is_oversized_row(text: str, header: Header) -> bool:
     """Whether a line is a row, but for a layer's cycles that are over the limit."""
-    cells = split_cells(text[:_LONGEST_ROW], header.delimiter)[header.offset :][: len(header.names)]
+    cells = split_cells(text[:_LONGEST_ROW], header.delimiter)[header.prefix_delimiters :][: len(header.names)]
     if len(cells) < len(header.names):
         return False
     cycles = cells[header.names.index(CYCLES_COLUMN)].strip(' "')
@@ -181,8 +183,8 @@ def _form(cells: list[str], prefix: str, header: Header, *, closed: bool) -> For
     else:  # the padding is gone
         width = 0
     id_cell = cells[0][-ID_WIDTH:]
-    indented = len(id_cell) == ID_WIDTH and id_cell.lstrip(" ").isdigit()
-    return Form(width, closed, indented, native=prefix_shape(prefix) == header.prefix)
+    has_full_id = len(id_cell) == ID_WIDTH and id_cell.lstrip(" ").isdigit()
+    return Form(width, closed, has_full_id, has_usual_prefix=prefix_shape(prefix) == header.prefix)
 
 
 @functools.cache
@@ -199,7 +201,7 @@ def _rows_by_runs(text: str, header: Header, *, on_header_line: bool) -> tuple[l
     """
     rows: list[Row] = []
     broken = False
-    cells_per_row = len(header.names) + header.lead  # with the numbers that end its prefix
+    cells_per_row = len(header.names) + header.prefix_numbers  # with the numbers that end its prefix
     previous_end = 0
     for run in _number_run_pattern(header.delimiter).finditer(text):
         if len(rows) > limits.ROWS:
@@ -217,12 +219,12 @@ def _rows_by_runs(text: str, header: Header, *, on_header_line: bool) -> tuple[l
         has_several_rows = cells_in_rows > cells_per_row
         last_row_is_cut = has_several_rows and run.end() == len(text)
         # Under a header that was cut short, one long row would pass for several. True rows have ids of one width.
-        id_cells = cells[header.lead : cells_in_rows : cells_per_row]
+        id_cells = cells[header.prefix_numbers : cells_in_rows : cells_per_row]
         may_have_several = on_header_line or len({len(cell) for cell in id_cells}) == 1
         if (not leftover_cells or last_row_is_cut) and (may_have_several or not has_several_rows):
             for start in range(0, cells_in_rows, cells_per_row)[: limits.ROWS + 1]:
                 row_prefix = header.prefix if start else prefix
-                row = _row_in_run(cells[start + header.lead : start + cells_per_row], row_prefix, header)
+                row = _row_in_run(cells[start + header.prefix_numbers : start + cells_per_row], row_prefix, header)
                 if row:
                     rows.append(row)
                 else:
@@ -231,7 +233,7 @@ def _rows_by_runs(text: str, header: Header, *, on_header_line: bool) -> tuple[l
                 broken = True
             previous_end = run.end()
         elif not broken:  # the run is not whole rows, but it may be a piece of one
-            reaches_first_column = len(cells) > header.lead or after_last_delimiter.strip()
+            reaches_first_column = len(cells) > header.prefix_numbers or after_last_delimiter.strip()
             is_where_a_row_starts = run.start() - previous_end < _LONGEST_PREFIX  # near the line's start or a row's end
             if reaches_first_column and (len(cells) > 3 or is_where_a_row_starts):
                 broken = _starts_like_row(prefix, cells, header)
@@ -252,9 +254,9 @@ def _row_in_run(cells: list[str], prefix: str, header: Header) -> Row | None:
 def _starts_like_row(prefix: str, cells: list[str], header: Header) -> bool:
     """Whether some numbers are part of a row, and not a list that the application printed."""
     padded = any(len(cell) >= CELL_WIDTH for cell in cells[1:])
-    longer_than_a_row = len(cells) > len(header.names) + header.lead
+    longer_than_a_row = len(cells) > len(header.names) + header.prefix_numbers
     # The header's prefix includes the delimiters of its `lead` numbers, which here are among the cells.
-    has_usual_prefix = prefix_shape(prefix + header.delimiter * header.lead) in ("", header.prefix)
+    has_usual_prefix = prefix_shape(prefix + header.delimiter * header.prefix_numbers) in ("", header.prefix)
     return padded or longer_than_a_row or has_usual_prefix
 
 
@@ -263,7 +265,7 @@ def _is_spoiled_row(text: str, header: Header) -> bool:
 
     A row of totals that someone added in a spreadsheet is not damage.
     """
-    cells = split_cells(text[:_LONGEST_ROW], header.delimiter)[header.offset :]
+    cells = split_cells(text[:_LONGEST_ROW], header.delimiter)[header.prefix_delimiters :]
     if len(cells) < len(header.names) or _TOTALS_ROW.search(cells[0]):
         return False
     numbers = sum(whole_number(cell) is not None for cell in cells[: len(header.names)])

@@ -1,7 +1,8 @@
 """Gathers finished tables into segments, with what is printed about a run as a whole.
 
 A "segment" is a run's start-up lines and the tables after them. A "load" is the start-up lines of one model. An
-"indicator" is a line that bears on whether the tables can be trusted, such as an error or a debug level.
+"indicator" is a line that bears on whether the tables can be trusted, such as an error or a debug level. A "loop"
+is the application's main loop, as its own lines time it.
 """
 
 from typing import Literal
@@ -121,7 +122,7 @@ class RunBuilder:
             for_next_run = [indicator for indicator in recent if indicator.kind in LEVEL_INDICATORS]
         self._indicators.add(indicator for indicator in recent if indicator not in for_next_run)
         if loops := self.loop_lines.loops():
-            self._sheet.update(loops=loops)
+            self._sheet.update(loops=loops)  # the whole log keeps the latest, for tables from another log
         if self._tables or self._loads or self._indicators.indicators or loops:
             tables = tuple(split_joined_tables(self._tables, lambda line: self._sheet.note("joined-tables", line)))
             facts = Facts(indicators=self._indicators.indicators, loops=loops)

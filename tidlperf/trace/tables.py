@@ -79,7 +79,7 @@ class TableBuilder:
             return False
         if not form.width:  # rows without TI's padding count only inside an open table
             return self.is_open and current == header
-        return (current.names, current.offset) == (header.names, header.offset)
+        return (current.names, current.prefix_delimiters) == (header.names, header.prefix_delimiters)
 
     def add_bulk(self, values: Array, form: Form, line: int) -> None:
         """Adds decoded rows to the open table. If none is open, their header was lost, and the last one is used."""
@@ -148,7 +148,7 @@ class TableBuilder:
         draft, header = self._draft, self.header
         if draft and header and header.of_tvm:
             self._add_tvm_text(text, header, line)
-        elif draft and header and text.count(header.delimiter) >= header.offset + len(header.names) - 1:
+        elif draft and header and text.count(header.delimiter) >= header.prefix_delimiters + len(header.names) - 1:
             rows, broken = read_rows(text, header, on_header_line=draft.line == line)
             for row in rows:
                 draft.add_row(row, line)

@@ -19,7 +19,7 @@ _ROW_OR_TOTAL = re.compile(
     rf"|TOTAL:?\s+{_COUNTER})(?![^\s\"'`<])",
     re.ASCII,
 )
-_FORM = Form(width=0, closed=False, indented=False, native=True)
+_FORM = Form(width=0, closed=False, has_full_id=False, has_usual_prefix=True)
 
 
 class TvmLine(Struct, frozen=True):
@@ -31,7 +31,12 @@ def tvm_header(prefix: str, gap: str = " ") -> Header:
     """The header of TVM's table. `gap` is the text between its first two names, which shows the delimiter."""
     delimiter = next((char for char in gap if char in ",;|\t"), " ")
     return Header(
-        delimiter=delimiter, names=(ID_COLUMN, *TVM_COLUMNS), offset=0, lead=0, prefix=_shape(prefix), of_tvm=True
+        delimiter=delimiter,
+        names=(ID_COLUMN, *TVM_COLUMNS),
+        prefix_delimiters=0,
+        prefix_numbers=0,
+        prefix=_shape(prefix),
+        of_tvm=True,
     )
 
 

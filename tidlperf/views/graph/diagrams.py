@@ -120,7 +120,10 @@ def _keys(node: GraphNode) -> Keys:
 
 
 def _section_keys(result: Result) -> list[Keys]:
-    """The keys of each section's layers, timed or not, in the order of `result.sections`."""
+    """The keys of each section's layers, timed or not, in the order of `result.sections`.
+
+    A layer counts in its own section, and in every section around that one.
+    """
     keys: dict[tuple[int, str], set[LayerKey]] = {}
     for profile in result.profiles:
         for key, layer in profile.operators.items():

@@ -151,10 +151,10 @@ def _part_named(result: Result, wanted: str) -> tuple[str, set[LayerKey]]:
         if not layers:
             missing = message("{--open}: there is no layer {wanted}.", wanted=wanted)
             raise UsageError("usage", missing.then(_section_choices(result)))
-        if ids.first == ids.last:  # a single id opens that layer's whole section
-            its_sections = {(result.profile_of(key).number, layer.section) for key, layer in layers.items()}
-            sections = [section for section in result.sections if (section.network, section.name) in its_sections]
-        if not sections:
+        its_sections = {(result.profile_of(key).number, layer.section) for key, layer in layers.items()}
+        sections = [section for section in result.sections if (section.network, section.name) in its_sections]
+        is_a_range = ids.first != ids.last
+        if is_a_range or not sections:  # only a single id opens its layer's whole section, if it lies in one
             return f"layers {wanted}", set(layers)
     section = _only_section(result, wanted, sections)
     return section.name, _layers_in(result.profiles[section.network], section)
