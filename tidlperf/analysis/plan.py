@@ -149,10 +149,7 @@ class _TimeLeft:
 
 
 def pool_of(finding: Finding) -> Pool:
-    """Which time the finding's saving comes out of.
-
-    A stored finding whose rule is unknown counts against the layers.
-    """
+    """Which time the finding's saving comes out of."""
     return BY_CODE[finding.code].pool
 
 
@@ -295,8 +292,6 @@ def _with_model_cuts(result: Result, budget: Budget) -> Budget:
     if result.origin.has_times:
         sections = _sections_holding(_section_times(slowest, calls), needed_ms)
         budget = replace(budget, sections=tuple(sections), sections_ms=sum(sections.values()) or None)
-    elif slowest.only_floors:
-        return budget  # a miss by the floors says that it is too slow, and not by how much
     return replace(budget, smaller_input=_smaller_input(slowest, calls, budget, needed_ms))
 
 
@@ -360,7 +355,7 @@ def _smaller_input(profile: Profile, calls: float, budget: Budget, needed_ms: fl
     if profile.origin.has_times:
         scalable_per_call_ms = sum(_plausible_ms(profile, layer) * _share_that_scales(layer) for layer in layers)
         scalable_ms = min(frame_ms, calls * scalable_per_call_ms)
-    else:  # only the compiler's total is known, and all of it is taken to scale
+    else:  # all of the compiler's total is taken to scale. Floors alone do not say how much too slow it is
         scalable_ms = profile.ms(profile.compiler_total_cycles or 0)
     if not scalable_ms:
         return None
