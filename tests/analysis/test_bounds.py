@@ -264,12 +264,16 @@ def test_frames_that_are_over_as_a_rule_have_no_cause_of_their_own():
     assert (budget.frames_over, budget.late) == (5, [])
 
 
-def test_a_profile_whose_copy_out_is_too_short_for_printing_is_exact(tmp_path):
+def benchmark_data(folder):
     spans_us = {"run": 3700, "subgraph_a_copy_in": 300, "subgraph_a_proc": 2100, "subgraph_a_copy_out": 200}
     stamps = {}
     for name, us in spans_us.items():
         stamps |= {f"ts:{name}_start": 10**18, f"ts:{name}_end": 10**18 + 1000 * us}
-    assert bounds(TIMED * 6, arm_profile=write(tmp_path / "b.json", json.dumps(stamps))) == pytest.approx((3.7, 3.7))
+    return write(folder / "b.json", json.dumps(stamps))
+
+
+def test_a_profile_whose_copy_out_is_too_short_for_printing_is_exact(tmp_path):
+    assert bounds(TIMED * 6, arm_profile=benchmark_data(tmp_path)) == pytest.approx((3.7, 3.7))
 
 
 def test_a_time_over_the_budget_names_first_what_may_make_it_too_high(tmp_path):
@@ -287,3 +291,251 @@ def test_the_rest_of_a_timed_call_counts_once_however_often_a_subgraph_runs():
     first, each_object = taking(4, 9, 1), taking(1, 6, 2)
     text = start_up(2) + "".join(first + each_object * objects for objects in (2, 2, 2, 1, 2, 5, 2, 1, 1, 2))
     assert bounds(text, wall_ms=20, **MHZ) == pytest.approx((23, 23))
+
+
+def test_a_frame_rate_needs_no_application():
+    assert [tidlperf.load(start_up() + TIMED * 6, fps=fps).budget.met for fps in (100, 500)] == [True, False]
+
+
+def test_only_frames_with_a_lower_bound_count_as_over():
+    inflated = loaded("b", level=3) + ONE_LATE_CYCLES
+    assert tidlperf.load(inflated, budget_ms=1, **MHZ).budget.frames_over is None
+    assert tidlperf.load(*runs(a=taking(6, 9, 1)), inflated, budget_ms=1, **MHZ).budget.frames_over == 5
+
+
+def test_a_network_with_no_rate_waits_for_one_that_has_one():
+    logs = runs(a=taking(6, 9, 1), b=taking(3, 6, 2))
+    assert bounds(*logs, rates={"b": 10}, budget_ms=10, **MHZ) == pytest.approx((6, (6 + 3) / 0.75))
+
+
+A, B = taking(4, 9, 1), taking(1, 6, 2)
+
+
+def in_turns(text, names="ab"):
+    return "".join(map(loaded, names)) + text
+
+
+@pytest.mark.parametrize(
+    ("other", "together_ms"),
+    [
+        (in_turns((taking(8, 9, 1) + taking(2, 6, 2)) * 6, "cd"), 10),
+        (in_turns((taking(8, 9, 1) + taking(2, 7, 3)) * 6, "cd"), 15),
+        (loaded("c") + taking(10, 9, 1) * 6, 15),
+    ],
+    ids=["builds of both", "a build and another model", "a build of one"],
+)
+def test_two_captures_are_alternatives_only_if_all_their_models_are_the_same(other, together_ms):
+    assert bounds(in_turns((A + B) * 6), other, **MHZ) == pytest.approx((10, together_ms / 0.75))
+
+
+def test_there_is_no_best_case_unless_every_network_has_all_its_layers():
+    for text in (utils(10.2, 30), in_turns((A + without_row(B, 3)) * 6)):
+        assert tidlperf.load(text, budget_ms=1, **MHZ).budget.best_ms is None
+
+
+BOARDS_RESULT = "result:\n  infer_time_invoke_ms: 4.2\n  infer_time_subgraph_ms: 2\nsession:\n  target_machine: evm\n"
+
+
+def test_estimates_do_not_change_the_bounds_of_a_timed_call(tmp_path):
+    model = chain(2).write_estimates(tmp_path / "m", {1: 4_000_000, 2: 4_000_000})
+    profile = ort_profile(tmp_path / "p.json", [("TIDL_0", None, 4000)], 5000)
+    assert bounds(model=model, wall_ms=5, **MHZ) == pytest.approx((5, 5))
+    assert bounds(model=model, arm_profile=profile, **MHZ) == pytest.approx((5, 5))
+    write(model / "result.yaml", BOARDS_RESULT)
+    assert bounds(model=model, **MHZ) == pytest.approx((4.2 / 1.05, 4.2))
+
+
+def test_a_call_with_no_table_holds_no_printing(tmp_path):
+    profile = ort_profile(tmp_path / "p.json", [("TIDL_0", None, 4000)], 5000)
+    assert bounds(start_up(), arm_profile=profile) == pytest.approx((5, 5))
+
+
+def test_a_profiles_copy_out_may_be_printing_where_the_tables_do_not_time_theirs(tmp_path):
+    assert bounds(CYCLES * 6, arm_profile=benchmark_data(tmp_path), **MHZ) == pytest.approx((2, 3.7))
+
+
+def test_no_doubt_is_named_that_does_not_apply(tmp_path):
+    assert tidlperf.load(start_up() + CYCLES * 6, budget_ms=2.5, **MHZ).budget.doubts == ["call-untimed"]
+    model = chain(2).write_estimates(tmp_path, LAYERS)
+    assert "implausible-estimate" not in tidlperf.load(model=model, budget_ms=10, **MHZ).budget.doubts
+
+
+# B may run in every other inference, which then takes 4.5 ms on average. Or all three tables may be one, of 9 ms.
+GUESSED_CALLS = start_up(2) + (A + B + A) * 8
+# Networks of 4 and 1 + 2 ms, or of 4 + 1 and 2.
+GUESSED_PAIR = loaded("a") + loaded("b", 2) + (A + B + taking(2, 7, 3)) * 6
+
+
+def test_the_slowest_frame_of_a_guessed_sorting_may_be_longer_in_proportion():
+    assert bounds(GUESSED_CALLS, **MHZ) == pytest.approx((4, 5 * (9 / 4.5) / 0.75))
+
+
+def test_no_frame_of_a_guessed_sorting_is_over_by_the_sum_of_its_tables():
+    assert tidlperf.load(GUESSED_PAIR, budget_ms=5, **MHZ).budget.frames_over == 0
+    assert tidlperf.load(GUESSED_CALLS, wall_ms=20, budget_ms=20.2, **MHZ).budget.frames_over == 0
+
+
+@pytest.mark.parametrize("percentile", [50, None])
+@pytest.mark.parametrize(("wall_ms", "low"), [(None, 4), (20, 20), (1, 4)], ids=["untimed", "timed", "too short"])
+def test_guessed_networks_prove_only_the_longest_table_unless_their_turn_was_timed(wall_ms, low, percentile):
+    assert bounds(GUESSED_PAIR, wall_ms=wall_ms, percentile=percentile, **MHZ)[0] == pytest.approx(low)
+
+
+def test_guessed_networks_prove_only_the_longer_of_their_calls(tmp_path):
+    calls = write(tmp_path / "calls.txt", timed_apart(a=[10] * 20, b=[6] * 20))
+    assert bounds(GUESSED_PAIR, calls, **MHZ)[0] == pytest.approx(10)
+
+
+@pytest.mark.parametrize(
+    ("text", "low"), [(start_up(2) + (B + A + B) * 8, 4 / 2), ((A + B + A + A) * 8, 4)], ids=["half", "three times"]
+)
+def test_a_guessed_sorting_counts_a_table_at_most_once_and_a_rare_one_in_part(text, low):
+    assert bounds(text, **MHZ)[0] == pytest.approx(low)
+
+
+def test_one_subgraph_of_a_guessed_sorting_misses_nothing():
+    assert bounds(GUESSED_CALLS, subgraph=1, **MHZ) == (None, None)
+
+
+def test_a_guessed_sorting_that_also_slipped_has_no_upper_bound():
+    assert bounds(start_up(2) + (A * 2 + B) * 2, percentile=50, **MHZ) == (pytest.approx(4), None)
+
+
+@pytest.mark.parametrize("text", [A * 6, GUESSED_CALLS], ids=["sure", "guessed"])
+def test_a_clock_that_was_borrowed_for_a_diff_may_really_be_faster(text):
+    before, after = tidlperf.load(text, soc="am62a"), tidlperf.load(text)
+    budget = tidlperf.diff(before, after, budget_ms=4.2).budget
+    assert (budget.met, budget.at_least_ms) == (None, pytest.approx(4))
+    assert "clock-assumed" in budget.doubts[:2]
+
+
+def timed_apart(**calls_ms):
+    """A recording with tracing off, from each network's calls. The first of each list is the typical one."""
+    calls = (call(each[0], name, each_ms=each) for name, each in calls_ms.items())
+    return loop(*calls, frame_ms=50, frames=20, traced=False)
+
+
+def test_one_networks_calls_are_not_the_frames_of_two(tmp_path):
+    calls = write(tmp_path / "calls.txt", timed_apart(a=[10] * 20, b=[5] * 20))
+    assert bounds(in_turns((A + B) * 6), calls, **MHZ) == pytest.approx((15, 15))
+
+
+def test_a_rare_networks_late_calls_count_in_full(tmp_path):
+    calls = write(tmp_path / "calls.txt", timed_apart(a=[10] * 20, b=[3] * 17 + [15] * 3))
+    assert bounds(in_turns((A * 3 + B) * 8), calls, **MHZ)[1] == pytest.approx(10 + 3 / 3 + 12)
+
+
+def test_a_frame_with_a_rare_network_is_late_by_the_rest_of_that_call(tmp_path):
+    calls = write(tmp_path / "calls.txt", timed_apart(a=[10] * 20, b=[6] * 20))
+    (late,) = tidlperf.load(in_turns((A * 3 + B) * 8), calls, budget_ms=13, **MHZ).budget.late
+    assert (late["cause"], late["most_ms"]) == ("calls", pytest.approx(6 - 6 / 3))
+
+
+def test_timed_calls_count_as_frames_however_few_the_tables(tmp_path):
+    calls = write(tmp_path / "calls.txt", timed_apart(m=[10] * 20))
+    assert tidlperf.load(start_up() + TIMED * 3, calls, budget_ms=12, percentile=90).budget.met is True
+
+
+def saved_without_frames(folder, *traces, **options):
+    """A saved report that has only typical times, as some from earlier releases do."""
+    data = report(*traces, **MHZ, **options)
+    for subgraph in data["subgraphs"]:
+        del subgraph["timeline"]
+    return write(folder / "saved.json", json.dumps(data))
+
+
+def test_with_only_typical_times_a_frame_may_hold_all_of_a_rare_networks_call(tmp_path):
+    calls = write(tmp_path / "calls.txt", timed_apart(a=[10] * 20, b=[6] * 20))
+    saved = saved_without_frames(tmp_path, in_turns((A * 3 + B) * 8), calls)
+    assert bounds(saved) == pytest.approx((10 + 6 / 3, 10 + 6))
+    assert bounds(saved, percentile=50) == pytest.approx((10 + 6 / 3, 10 + 6 / 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "by_default", "at_the_median"),
+    [
+        (start_up() + A, True, None),
+        (start_up() + A * 6, None, True),
+        (in_turns((A + B) * 6) + utils(10.2, 30, "a"), None, True),
+        (in_turns(A * 6 + B + A * 6) + utils(10.2, 30, "a"), True, None),
+    ],
+    ids=["one table", "several", "one of two calls timed", "one call timed and one table"],
+)
+def test_a_typical_time_stands_for_every_frame_only_if_no_others_were_seen(text, by_default, at_the_median, tmp_path):
+    saved = saved_without_frames(tmp_path, text)
+    verdicts = [tidlperf.load(saved, budget_ms=100, percentile=percentile).budget.met for percentile in (None, 50)]
+    assert verdicts == [by_default, at_the_median]
+
+
+def test_there_are_no_frames_where_one_subgraph_has_no_whole_table():
+    budget = tidlperf.load(start_up(2) + (A + without_row(B, 3)) * 6, budget_ms=100, **MHZ).budget
+    assert (budget.met, budget.frames) == (None, None)
+
+
+def test_a_frame_with_any_networks_first_call_is_warm_up():
+    assert tidlperf.load(in_turns((A * 3 + B) * 8), budget_ms=100, **MHZ).budget.frames == 24 - 2
+
+
+def test_a_capture_that_ends_inside_a_frame_leaves_that_frame_out():
+    budget = tidlperf.load(start_up(2) + (A + B) * 6 + A, budget_ms=100, **MHZ).budget
+    assert (budget.met, budget.frames, budget.frames_lost) == (True, 5, 0)
+
+
+def test_a_table_that_any_network_lost_may_be_the_late_one():
+    first, second = taking(4, 9, 1, stats=(100, 4100, 900)), taking(1, 6, 2, stats=(100, 1100, 900))
+    only_its_time = "*******   In TIDL_subgraphRtInvoke  ******** \n" + second.splitlines(keepends=True)[-1]
+    text = in_turns((first + second) * 6 + first + only_its_time + (first + second) * 6)
+    budget = tidlperf.load(text, budget_ms=100).budget
+    assert (budget.met, budget.frames_lost) == (None, 1)
+
+
+def test_a_rare_network_belongs_to_the_frame_that_it_follows():
+    usual = lasting(4, 9, 1)
+    late = table(usual | {2: usual[2] + 3_000_000})
+    text = in_turns((B + A * 3) * 4 + B + A * 2 + late + (B + A * 3) * 4)
+    assert tidlperf.load(text, budget_ms=100, **MHZ).budget.worst_ms == pytest.approx(7 + 1)
+
+
+def test_the_rest_of_a_timed_call_is_in_every_frame_though_a_subgraph_is_not():
+    assert bounds(GUESSED_CALLS, split=[2], wall_ms=20, **MHZ) == pytest.approx((20.5, 20.5))
+
+
+def test_a_late_frame_that_is_inflated_proves_no_miss_of_a_timed_call():
+    assert bounds(start_up(level=3) + ONE_LATE_CYCLES, wall_ms=10, **MHZ) == pytest.approx((10, 10))
+
+
+def test_one_table_proves_no_median():
+    assert tidlperf.load(start_up() + TIMED, budget_ms=100, percentile=50).budget.met is None
+
+
+def test_frames_before_a_step_down_still_count():
+    text = start_up() + taking(6, 20, 0) * 6 + taking(2, 20, 0) * 12
+    assert bounds(text, **MHZ) == pytest.approx((6, 6 / 0.75))
+
+
+def test_one_late_frame_after_a_step_is_not_the_new_time():
+    text = start_up() + taking(2, 20, 0) * 12 + taking(6, 20, 0) * 5 + taking(6.3, 20, 0)
+    assert bounds(text, percentile=50, **MHZ)[1] == pytest.approx(6 / 0.75)
+
+
+def test_slightly_slower_last_frames_are_no_step():
+    text = start_up() + CYCLES * 31 + table({1: 600_000, 2: 1_420_000}) * 3
+    assert bounds(text, percentile=90, **MHZ) == pytest.approx((2, 2 / 0.75))
+
+
+@pytest.mark.parametrize("first", [TIMED, table(LAYERS, 9, network=2_100_000)], ids=["times", "cycles"])
+def test_a_total_that_only_the_warm_up_has_is_not_the_frames(first):
+    rest = CYCLES if first == TIMED else table(LAYERS, 9)
+    assert bounds(start_up() + first + rest * 6, **MHZ) == pytest.approx((2, 2 / 0.75))
+
+
+def test_a_mean_around_the_tables_moves_with_each_frames_layers():
+    mean = "# NETWORK_EXECUTION_TIME = 2.40 (in ms, c7x @1GHz)\n"  # 0.1 ms over the mean of these ten tables
+    assert bounds(ONE_LATE_CYCLES + CYCLES + mean, **MHZ)[0] == pytest.approx(5.1)
+
+
+def test_a_saved_subgraph_without_its_calls_times_still_shows_a_late_frame_by_its_layers(tmp_path):
+    other = taking(1, 6, 2, stats=(100, 1100, 900))
+    data = report(start_up(2) + (TIMED + other) * 4 + LATE_TIMED + other + (TIMED + other) * 4, **MHZ)
+    data["subgraphs"][0]["timeline"] |= {"process_us": [], "copy_in_us": []}
+    assert bounds(write(tmp_path / "saved.json", json.dumps(data)))[0] == pytest.approx(5.4 + 1.2)
