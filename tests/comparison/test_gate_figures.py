@@ -91,9 +91,18 @@ def test_a_missing_subgraph_can_explain_a_rise_only_if_the_older_run_lacks_it(an
     assert gated(before, after, 2, tmp_path, *MHZ).exit_code == status
 
 
-def test_junit_gives_each_total_its_own_outcome(tmp_path):
-    done = gated(timed(10, 10.3), timed(10, 10.3, copy_in_ms=0.5), 2, tmp_path, "--format", "junit")
+@pytest.mark.parametrize("copy_in_ms", [0.5, 2])
+def test_junit_gives_each_total_its_own_outcome(copy_in_ms, tmp_path):
+    done = gated(timed(10, 10.3), timed(10, 10.3, copy_in_ms), 2, tmp_path, "--format", "junit")
     assert outcomes(done) == {"the layers": "pass", "the network": "pass", "the C7x and copy-in": "failure"}
+
+
+def test_junit_keeps_a_doubt_to_the_total_that_has_it(tmp_path):
+    before = tidlperf.load(taking(10, layout=9, network=10_300_000) * 8, wall_ms=12, clock_mhz=1000)
+    after = tidlperf.load(timed(10, 11), wall_ms=20)
+    sides = before.save(tmp_path / "a.json"), after.save(tmp_path / "b.json")
+    done = cli("diff", *sides, "--fail-above", 2, "--format", "junit")
+    assert outcomes(done) == {"the layers": "pass", "the network": "error", "the whole call": "failure"}
 
 
 @pytest.mark.parametrize(

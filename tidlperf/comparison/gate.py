@@ -86,7 +86,7 @@ def gate_change(gate_input: GateInput, percent: float) -> Outcome:
         text = f"Slower by more than the {percent:g}% allowed: {'; '.join(failures)}."
         return Outcome(passed=False, message=text, checks=checks)
     for judgement in gate_input.judgements:
-        if reason := _refusal_for_doubt(judgement, limit, gate_input.sides) or _refusal_for_noise(judgement, limit):
+        if reason := _why_no_pass(judgement, _gated_totals(judgement, judgement.totals), limit, gate_input.sides):
             raise InputError("invalid-trace", reason)
     if gate_input.unpaired:
         raise refusal(
@@ -116,11 +116,11 @@ def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Itera
         for totals in (judgement.at_same_calls, judgement.totals)
         for total in _totals_over_limit(judgement, totals, limit)
     }
-    why_unjudged = _refusal_for_doubt(judgement, limit, sides) or _refusal_for_noise(judgement, limit)
     for total in _gated_totals(judgement, judgement.totals):
         name = LEVEL_NAMES[total.level]
         if judgement.after.title:
             name += f" of {judgement.after.title}"
+        why_unjudged = _why_no_pass(judgement, [total], limit, sides)
         if why_unjudged and total.level not in failed:
             yield Check("fail-above", name, None, Audience.COMMAND_LINE.say(why_unjudged))
         else:
@@ -200,12 +200,21 @@ def _growth_text(total: TotalChange, limit: float) -> str:
     return f"{total.growth:+.1%}"
 
 
-def _refusal_for_doubt(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Message | None:
+def _why_no_pass(
+    judgement: Judgement, totals: Sequence[TotalChange], limit: float, sides: tuple[str, str]
+) -> Message | None:
+    """Why these totals are not proven to pass, given that none of them failed. None if they are."""
+    return _refusal_for_doubt(judgement, totals, limit, sides) or _refusal_for_noise(judgement, totals, limit)
+
+
+def _refusal_for_doubt(
+    judgement: Judgement, totals: Sequence[TotalChange], limit: float, sides: tuple[str, str]
+) -> Message | None:
     """The message for the gravest doubt that blocks a verdict. None if no doubt does.
 
     It names the side that has the doubt, or says "this" for a doubt about the pair.
     """
-    rulings = (_ruling(total, limit) for total in _gated_totals(judgement, judgement.totals))
+    rulings = (_ruling(total, limit) for total in totals)
     doubts = gravest_first(doubt for ruling in rulings for doubt in ruling.doubts) or judgement.doubts_on_one_side
     if not doubts:
         return None
@@ -231,12 +240,11 @@ def _may_be_a_warm_up(judgement: Judgement, limit: float) -> bool:
     return new.ms * (1 + SPIKE) < old.ms < (new.first_frame_ms or 0) / (1 + limit)
 
 
-def _refusal_for_noise(judgement: Judgement, limit: float) -> Message | None:
+def _refusal_for_noise(judgement: Judgement, totals: Sequence[TotalChange], limit: float) -> Message | None:
     """The message that the frames are too few or too noisy to prove a pass. None where they prove it."""
-    gated = _gated_totals(judgement, judgement.totals)
     # `could_be` is the largest growth that the noise allows.
-    noisy = [total for total in gated if total.could_be > limit + _MOST_HIDDEN]
-    mean_growth = max((total.mean.growth for total in gated if total.mean), default=0)
+    noisy = [total for total in totals if total.could_be > limit + _MOST_HIDDEN]
+    mean_growth = max((total.mean.growth for total in totals if total.mean), default=0)
     if _may_be_a_warm_up(judgement, limit):
         cause = "The earlier run's only frame may be a warm-up, and the later run's first frame is slower"
     elif noisy:
