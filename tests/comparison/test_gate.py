@@ -188,6 +188,7 @@ def test_no_simulated_regression_passes_and_unchanged_builds_do():
 
 MS = sum(CYCLES.values()) / 1e6
 IN_TURNS = loaded("a") + loaded("b") + log(CYCLES, OTHER, announce=False)
+LATE_STEP = start_up() + frames(*[1] * 12, *[3] * 4)
 BUDGETS = {
     "met": (log(CYCLES), 2 * MS, (), 0),
     "missed": (log(CYCLES), MS, (), 1),
@@ -197,8 +198,9 @@ BUDGETS = {
     "one subgraph alone misses": (log(CYCLES, OTHER), MS / 2, ("--subgraph", 1), 1),
     "cut": (GUIDE.read_text(), 1000, (), 3),
     "stale": (log(CYCLES) + FAILURE, 2 * MS, (), 3),
-    "a step at the end": (frames(*[1] * 12, *[3] * 4), 2 * MS, (), 1),
-    "a step at the end, and the median fits": (frames(*[1] * 12, *[3] * 4), 2 * MS, ("--percentile", 50), 3),
+    "a step at the end": (LATE_STEP, 2 * MS, (), 1),
+    "a step at the end, and the median fits": (LATE_STEP, 2 * MS, ("--percentile", 50), 3),
+    "a step at the end, and its frames fit too": (LATE_STEP, 5 * MS, ("--percentile", 50), 0),
     "several cores": (start_up() + frame(CYCLES, **SEVERAL_CORES), 2 * MS, (), 0),
     "several cores and no total": (table(CYCLES, **SEVERAL_CORES), MS / 2, (), 3),
     "seconds were typed for ms": (log(CYCLES), 1.2 * MS, ("--wall-ms", MS / 1000), 3),
