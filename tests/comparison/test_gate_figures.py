@@ -1,9 +1,10 @@
 """The figures and outcomes that a gate reports, in round figures that can be checked by hand."""
 
+import json
 from xml.etree import ElementTree
 
 import pytest
-from helpers import cli, looped, utils, write
+from helpers import cli, looped, recorded, utils, write
 from synthetic import chain, start_up, table
 
 import tidlperf
@@ -231,3 +232,126 @@ def test_one_round_of_a_batch_compares_only_with_another_round(tmp_path):
     one_round, whole = tidlperf.load(STEADY, config=config), tidlperf.load(STEADY)
     pairs = ((one_round, one_round), (one_round, whole), (whole, one_round))
     assert [tidlperf.diff(*pair).verdict for pair in pairs] == ["same", "unknown", "unknown"]
+
+
+def test_slower_layers_fail_though_the_call_stayed_the_same():
+    before, after = (tidlperf.load(run(*[ms] * 9), wall_ms=20, clock_mhz=1000) for ms in (10, 11))
+    assert tidlperf.diff(before, after).slower_by_more_than(2)
+
+
+def test_a_few_slow_frames_outside_the_layers_stop_a_pass(tmp_path):
+    before, after = (
+        start_up() + "".join(taking(10, stats=(100, 1000 * ms, 3900)) for ms in (10.3, *[10.3, slow, 10.3] * 3))
+        for slow in (10.3, 20.6)
+    )
+    done = gated(before, after, 2, tmp_path)
+    assert done.exit_code == 3
+    assert "make the mean 25% longer" in done.stderr  # 2 of the 8 frames that count take twice as long
+
+
+def test_a_rise_that_the_ranks_show_fails_though_the_mean_fell():
+    before = run(*[10, 10.3, 9.7, 10.1, 9.9, 10.2, 9.8, 10, 10, 15] * 5)
+    after = run(*[10.3, 10.6, 10, 10.4, 10.2, 10.5, 10.1, 10.3, 10.3, 10.3] * 5)
+    assert tidlperf.diff(before, after, clock_mhz=1000).slower_by_more_than(2)
+
+
+def test_the_spikes_that_hid_a_rise_do_not_excuse_it_as_noise(tmp_path):
+    done = gated(run(10, 10.2, 10.4, 13, 14, 15), run(*[11.22] * 6), 2, tmp_path, *MHZ)
+    assert done.exit_code == 1
+    assert "the layers +10.0%, leaving out spikes" in done.stderr  # from 10.2, the median of the steady frames
+
+
+def test_subgraphs_that_were_joined_pass_if_the_new_run_has_nothing_on_arm(tmp_path):
+    before = (taking(10) + table({1: 400_000, 2: 600_000})) * 9
+    assert gated(before, STEADY, 2, tmp_path, *MHZ).exit_code == 0
+
+
+def test_untraced_builds_with_equal_calls_in_their_results_pass(tmp_path):
+    for name in "ab":
+        chain(5).write(tmp_path / name)
+        write(tmp_path / name / "result.yaml", "result:\n  infer_time_invoke_ms: 12\nsession:\n  target_machine: evm\n")
+    assert cli("diff", tmp_path / "a", tmp_path / "b", "--fail-above", 2).exit_code == 0
+
+
+def test_a_timed_call_does_not_make_an_untraced_build_comparable_with_a_traced_one(tmp_path):
+    untraced = tidlperf.load(model=chain(5).write(tmp_path), wall_ms=12, soc="tda4vm")
+    with pytest.raises(tidlperf.InputError, match="one side was measured"):
+        tidlperf.diff(tidlperf.load(STEADY, wall_ms=12, soc="tda4vm"), untraced).slower_by_more_than(2)
+
+
+def test_a_small_rise_in_a_call_is_explained_by_the_layers_where_the_networks_timers_differ():
+    before = tidlperf.load(start_up() + taking(10, layout=9, network=10_800_000) * 8, wall_ms=20, clock_mhz=1000)
+    assert tidlperf.diff(before, tidlperf.load(timed(10.5, 10.8), wall_ms=20.6)).latency_verdict == "slower"
+
+
+def estimates(folder, *cycles, implausible=(), **options):
+    """A build whose layers have these estimates, in millions of cycles."""
+    by_layer = {layer: round(count * 10**6) for layer, count in enumerate(cycles, 1)}
+    chain(len(cycles)).write_estimates(folder, by_layer, input_kb=dict.fromkeys(implausible, 90_000))
+    return tidlperf.load(model=folder, soc="tda4vm", **options)
+
+
+def test_estimates_do_not_explain_a_small_rise_in_a_call(tmp_path):
+    before, after = estimates(tmp_path / "a", 5, 5, wall_ms=20), estimates(tmp_path / "b", 5, 5.5, wall_ms=20.6)
+    assert tidlperf.diff(before, after).latency_verdict == "unknown"
+
+
+def test_a_layer_whose_estimate_is_implausible_on_one_side_gets_no_verdict(tmp_path):
+    sides = estimates(tmp_path / "a", 4, 1, 1, 1), estimates(tmp_path / "b", 2, 1, 1, 1, implausible=[1])
+    for before, after in (sides, sides[::-1]):
+        assert tidlperf.diff(before, after).to_dict()["subgraphs"][0]["layers"][0]["verdict"] == "unknown"
+
+
+def test_equal_estimates_are_the_same_though_one_is_implausible(tmp_path):
+    before, after = (estimates(tmp_path / name, 4, 1, 1, 1, implausible=[1]) for name in "ab")
+    layers = tidlperf.diff(before, after).to_dict()["subgraphs"][0]["layers"]
+    assert [layer["verdict"] for layer in layers] == ["same"] * 4
+
+
+@pytest.mark.parametrize(("call_ms", "verdict"), [(12, "same"), (15, "unknown")])
+def test_equal_work_is_the_same_only_if_its_calls_are(call_ms, verdict, tmp_path):
+    sides = (tidlperf.load(model=chain(5).write(tmp_path), wall_ms=ms) for ms in (12, call_ms))
+    assert tidlperf.diff(*sides).verdict == verdict
+
+
+def test_equal_work_with_other_floors_is_not_the_same(tmp_path):
+    sides = (tidlperf.load(model=chain(5).write(tmp_path), soc=soc) for soc in ("tda4vm", "am62a"))
+    assert tidlperf.diff(*sides).verdict == "unknown"
+
+
+@pytest.mark.parametrize("other", ["traced", "calls alone"])
+def test_floors_get_no_verdict_against_a_measurement(other, tmp_path):
+    model = chain(5).write(tmp_path)
+    if other == "traced":
+        sides = tidlperf.load(model=model), tidlperf.load(STEADY, model=model)
+    else:
+        sides = tidlperf.load(model=model, wall_ms=12), tidlperf.load(looped(12, {"draw": 5}))
+    for pair in (sides, sides[::-1]):
+        assert tidlperf.compare(pair).to_dict()["runs"][1]["verdict"] == "unknown"
+
+
+def test_the_gate_names_the_network_that_failed(tmp_path):
+    for name, cycles in (("old", 10**6), ("new", 2 * 10**6)):
+        write(tmp_path / name / "x.txt", start_up() + table({1: cycles, 2: 10**6}) * 9)
+        write(tmp_path / name / "y.txt", STEADY)
+    assert (
+        "allowed: in x, the layers +50.0%." in cli("diff", tmp_path / "old", tmp_path / "new", "--fail-above", 2).stderr
+    )
+
+
+def test_an_overloaded_core_is_not_called_a_missed_budget(tmp_path):
+    code, said = budget_gate(timed(10, 10.3), tmp_path, "--rate", 100, "--budget-ms", 20)
+    assert (code, "Over the" in said) == (1, False)
+
+
+def test_compare_judges_against_the_baseline_wherever_it_stands(tmp_path):
+    nights = [write(tmp_path / f"night-{n}.txt", run(*[ms] * 9)) for n, ms in enumerate((12, 10, 11), 1)]
+    done = cli("compare", *nights, "--baseline", nights[1], "--fail-above", 2)
+    assert (done.exit_code, "the layers +10.0%" in done.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(("offloaded", "code"), [(40, "no-table"), (0, "not-offloaded")])
+def test_the_budget_gate_gives_the_code_of_why_there_is_no_table(offloaded, code, tmp_path):
+    path = write(tmp_path / "t.txt", recorded([9]) + start_up(offloaded=offloaded))
+    done = cli("report", path, "--budget-ms", 5, "--fail-over-budget", "--format", "json")
+    assert (done.exit_code, json.loads(done.stdout)["error"]["code"]) == (3, code)
