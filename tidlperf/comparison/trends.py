@@ -149,29 +149,43 @@ def _error_of_median(timing: Timing) -> float:
 def _lone_runs(logs: dict[int, float], least_gap: float) -> Iterator[Move]:
     """The outliers: single runs, or two in a row, that are much slower or much faster than the runs around them.
 
-    An outlier lies over `least_gap` from the run before it, from the run after it, and from the median of the nearby
-    runs, all in the same direction. So the first and the last run are never outliers.
+    The first and the last run are never outliers.
     """
     runs = list(logs)
     start = 1
     while start < len(runs) - 1:
-        for end in range(start + 1, min(start + 3, len(runs))):  # one run, and then two
-            candidates = runs[start:end]
-            previous, following = runs[start - 1], runs[end]
-            neighbours = runs[max(0, start - _NEIGHBOURS) : start] + runs[end : end + _NEIGHBOURS]
-            nearby_median = median(logs[run] for run in neighbours)
-            sign = 1 if logs[runs[start]] > nearby_median else -1  # makes a gap positive, for a slow run or a fast one
-            least_extreme = min(sign * logs[run] for run in candidates)
-            gap_before = least_extreme - sign * logs[previous]
-            gap_after = least_extreme - sign * logs[following]
-            gap_to_median = least_extreme - sign * nearby_median
-            if min(gap_before, gap_after, gap_to_median) > least_gap:
-                closer_neighbour = following if gap_after < gap_before else previous
-                for run in candidates:
-                    yield _move("lone", [run], logs[closer_neighbour], logs[run], [closer_neighbour], [run])
-                del runs[start:end]  # an outlier must not serve as a later run's neighbour
-                break
+        lone = _lone_among(logs, runs, start, 1, least_gap) or _lone_among(logs, runs, start, 2, least_gap)
+        del runs[start : start + len(lone)]  # an outlier must not serve as a later run's neighbour
+        # Two in a row may be so unlike that the first is an outlier even beside the second.
+        if len(lone) == 1 and (second := _lone_among(logs, runs, start, 1, least_gap)):
+            lone += second
+            del runs[start]
+        yield from lone
         start += 1
+
+
+def _lone_among(logs: dict[int, float], runs: list[int], start: int, count: int, least_gap: float) -> list[Move]:
+    """A move for each of the `count` runs from `runs[start]` on, if they are all outliers. Otherwise empty.
+
+    An outlier lies over `least_gap` from the run before, from the run after, and from the median of the nearby runs,
+    all in the same direction.
+    """
+    end = start + count
+    if end >= len(runs):
+        return []
+    candidates = runs[start:end]
+    previous, following = runs[start - 1], runs[end]
+    neighbours = runs[max(0, start - _NEIGHBOURS) : start] + runs[end : end + _NEIGHBOURS]
+    nearby_median = median(logs[run] for run in neighbours)
+    sign = 1 if logs[runs[start]] > nearby_median else -1  # makes a gap positive, for a slow run or a fast one
+    least_extreme = min(sign * logs[run] for run in candidates)
+    gap_before = least_extreme - sign * logs[previous]
+    gap_after = least_extreme - sign * logs[following]
+    gap_to_median = least_extreme - sign * nearby_median
+    if min(gap_before, gap_after, gap_to_median) <= least_gap:
+        return []
+    closer_neighbour = following if gap_after < gap_before else previous
+    return [_move("lone", [run], logs[closer_neighbour], logs[run], [closer_neighbour], [run]) for run in candidates]
 
 
 def _intervals(logs: dict[int, float], scatter: float) -> list[_Interval]:
