@@ -47,9 +47,7 @@ def p_value(before: Sequence[float], after: Sequence[float]) -> float:
 
 def can_be_significant(before: int, after: int, tests: int) -> bool:
     """Whether samples of these sizes could pass the test at all, with Bonferroni's correction for `tests` at once."""
-    if min(before, after) <= 0:
-        return False
-    least_p_value = 2 / math.comb(before + after, before)  # when the two samples do not overlap
+    least_p_value = 2 / math.comb(before + after, before)  # when they do not overlap; over 1 if one is empty
     return least_p_value <= ALPHA / tests
 
 
