@@ -10,7 +10,7 @@ from printed_words import printed_words
 from tidlperf.analysis.findings import RULES, experiments, thread_use
 from tidlperf.messages import Audience
 from tidlperf.notices import Warn
-from tidlperf.profile.doubts import TERMS
+from tidlperf.profile.doubts import DOUBT_DETAILS
 from tidlperf.store.comparisons import StoredComparison, StoredDiff
 from tidlperf.store.report import StoredReport
 from tidlperf.views import columns, comparison, diff, history
@@ -174,7 +174,7 @@ def warnings_page():
     )
     doubts = (
         f"| `{doubt}` | {terms.cause} | {_EFFECTS[terms.effect]} | {blanked(terms.remedy)} |\n"
-        for doubt, terms in TERMS.items()
+        for doubt, terms in DOUBT_DETAILS.items()
     )
     return _WARNINGS_HEAD + "".join(warnings) + _DOUBTS_HEAD + "".join(doubts)
 

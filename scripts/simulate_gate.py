@@ -65,7 +65,7 @@ def run(rng, board, layers, outside, frames):
 
 
 def outcome(before, after):
-    gate_input = GateInput([judge_totals(before.only, after.only)], ("before", "after"))
+    gate_input = GateInput([judge_totals(before.sole_profile, after.sole_profile)], ("before", "after"))
     try:
         return "pass" if gate_change(gate_input, PERCENT).passed else "fail"
     except InputError:

@@ -97,7 +97,7 @@ def test_no_class_has_the_name_of_another():
 def test_users_text_is_never_part_of_a_template():
     """It goes in as evidence. In a template, its braces would be read as fields."""
     calls = [node for _, node in source_nodes() if isinstance(node, ast.Call)]
-    first_template = {"usage": 0, "message": 0, "state": 0, "advise": 0, "refusal": 1, "unreadable": 2}
+    first_template = {"usage_error": 0, "message": 0, "state": 0, "advise": 0, "input_error": 1, "unreadable": 2}
     templates = [
         argument
         for call in calls

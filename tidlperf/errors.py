@@ -31,19 +31,19 @@ class UsageError(TidlperfError):
     """An argument that makes no sense. The command line exits with status 2."""
 
 
-def usage(fact: str, remedy: str = "", /, **evidence: Any) -> UsageError:
+def usage_error(fact: str, remedy: str = "", /, **evidence: Any) -> UsageError:
     """A usage error from two templates. A user's text goes in the evidence."""
     return UsageError("usage", message(fact, remedy, **evidence))
 
 
-def refusal(code: str, fact: str, remedy: str = "", /, **evidence: Any) -> InputError:
+def input_error(code: str, fact: str, remedy: str = "", /, **evidence: Any) -> InputError:
     """An error for input that cannot be used, from two templates. A user's text goes in the evidence."""
     return InputError(code, message(fact, remedy, **evidence))
 
 
 def unreadable(name: str, cause: str, remedy: str = "Check that it is the right file, and complete.") -> InputError:
     """The error for a file that cannot be read as what it should be. `remedy` is a template, and `cause` is not."""
-    return refusal("unreadable", "{name}: {cause}.", remedy, name=name, cause=cause)
+    return input_error("unreadable", "{name}: {cause}.", remedy, name=name, cause=cause)
 
 
 def too_large(name: str, what: str, limit: int) -> InputError:

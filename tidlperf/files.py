@@ -25,7 +25,7 @@ class Input(Struct, frozen=True):
     sha256: str | None
 
 
-def describe(name: str, kind: str, content: bytes) -> Input:
+def describe_input(name: str, kind: str, content: bytes) -> Input:
     """The record of an input file: its name, kind, size and hash."""
     return Input(name, kind, len(content), hashlib.sha256(content).hexdigest())
 
@@ -35,7 +35,7 @@ def path_text(path: Path | str) -> str:
     return str(path).encode("utf-8", "replace").decode()
 
 
-def numbers_in_order(name: str) -> list[int | str]:
+def natural_sort_key(name: str) -> list[int | str]:
     """A sort key by which `night-9` comes before `night-10`."""
     parts = re.split("([0-9]+)", name)  # the numbers are at the odd indices
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
@@ -49,7 +49,7 @@ def model_name(folder: str) -> str | None:
     return None
 
 
-def joined_name(names: Iterable[str | None]) -> str | None:
+def joined_model_name(names: Iterable[str | None]) -> str | None:
     """The name of a network that is made of several models. None unless each has a name."""
     parts = []
     for name in names:
@@ -90,7 +90,7 @@ class _Resumed:
         return start + self._rest.read(size - len(start))
 
 
-def resumed(start: bytes, rest: _Readable) -> IO[bytes]:
+def with_bytes_put_back(start: bytes, rest: _Readable) -> IO[bytes]:
     """A stream of `start` and then `rest`. It puts back bytes that were read, since a pipe cannot be wound back."""
     return cast(IO[bytes], _Resumed(start, rest))
 
@@ -107,7 +107,7 @@ def parse_json(name: str, content: bytes) -> Any:
         raise unreadable(name, f"is not valid JSON ({str(error)[:80]})") from None
 
 
-def is_same(first: Path, second: Path) -> bool:
+def is_same_file(first: Path, second: Path) -> bool:
     """Whether two paths lead to one file, which need not exist yet."""
     try:
         first = first.resolve()
@@ -118,7 +118,7 @@ def is_same(first: Path, second: Path) -> bool:
 
 
 def refuse_overwriting(path: Path, inputs: Iterable[Path]) -> None:
-    if any(is_same(path, source) for source in inputs):
+    if any(is_same_file(path, source) for source in inputs):
         raise InputError("unwritable", f"{path_text(path)}: is one of the inputs. Choose another output name.")
 
 
@@ -146,7 +146,7 @@ def content_at_risk(path: Path, limit: int) -> bytes:
     if is_stream(path):
         return b""
     try:
-        # Resolve the path as `staged` will. Otherwise `missing-folder/../name` would seem not to exist.
+        # Resolve the path as `staged_write` will. Otherwise `missing-folder/../name` would seem not to exist.
         with path.resolve().open("rb") as file:
             content = file.read(limit + 1)
     except (FileNotFoundError, NotADirectoryError):
@@ -167,36 +167,36 @@ def _cannot_write(path: Path, error: Exception) -> InputError:
     )
 
 
-def write_together(contents: Sequence[tuple[Path, bytes]]) -> None:
+def write_all_or_none(contents: Sequence[tuple[Path, bytes]]) -> None:
     """Writes several files, all or none.
 
     No file is replaced until each one has been written beside its target, and each stream has taken its content.
     """
     streams_first = sorted(contents, key=lambda output: not is_stream(output[0]))
-    # `staged` completes each write on exit, and the stack exits in reverse. So the streams are entered last.
+    # `staged_write` completes each write on exit, and the stack exits in reverse. So the streams are entered last.
     with contextlib.ExitStack() as stack:
         for path, content in reversed(streams_first):
-            stack.enter_context(staged(path, content))
+            stack.enter_context(staged_write(path, content))
 
 
 def write_or_discard(path: Path, content: bytes) -> None:
     """Writes a file, or empties it if that fails. It is for a file whose old content must not stay."""
     try:
-        write_whole(path, content)
+        write_atomically(path, content)
     except InputError:
         with contextlib.suppress(OSError, ValueError):
             os.truncate(path, 0)
         raise
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     """Writes a file. A failure leaves the old file as it was."""
-    with staged(path, content):
+    with staged_write(path, content):
         pass
 
 
 @contextlib.contextmanager
-def staged(path: Path, content: bytes, *, private: bool = False) -> Iterator[None]:
+def staged_write(path: Path, content: bytes, *, private: bool = False) -> Iterator[None]:
     """Writes `content` to a temporary file beside `path`, and renames it to `path` once the `with` block has succeeded.
 
     A failure leaves the old file as it was. Only its owner can read a `private` file.

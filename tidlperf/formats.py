@@ -15,7 +15,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf import files, limits
-from tidlperf.errors import refusal, usage
+from tidlperf.errors import input_error, usage_error
 from tidlperf.records import to_json
 from tidlperf.render import marks
 from tidlperf.views.document import FIRST_SCREEN_LINES, TOP, Document, View
@@ -31,7 +31,7 @@ _SavedName = Literal["text", "md", "html", "json", "csv"]
 DocumentName = Literal[_SavedName, "junit"]
 PictureName = Literal["svg", "png", "pdf", "dot", "netron", "model-explorer"]
 DOCUMENTS: tuple[str, ...] = get_args(_SavedName)
-OF_A_COMMAND: tuple[str, ...] = get_args(DocumentName)
+COMMAND_LINE_DOCUMENTS: tuple[str, ...] = get_args(DocumentName)
 PICTURES: tuple[str, ...] = get_args(PictureName)
 _OTHER_NAME = "Choose another output name, or remove that file."
 
@@ -60,26 +60,32 @@ class Output(Struct, frozen=True):
         return None if str(self.path) == "-" else self.path
 
 
-def choose_each(paths: Sequence[Path] | None, named: str | None, allowed: tuple[str, ...]) -> list[Output]:
+def choose_outputs(paths: Sequence[Path] | None, named: str | None, allowed: tuple[str, ...]) -> list[Output]:
     """Each output path with its format. `named` is the value of --format, and `allowed` lists the default first."""
-    targets = [Output(choose(path, name, allowed), path) for path, name in _format_names(paths, named, allowed)]
+    targets = [Output(choose_format(path, name, allowed), path) for path, name in _format_names(paths, named, allowed)]
     if named and all(target.form.name != named for target in targets):
-        raise usage("{--format} would change nothing: with several {--output}, each file's extension sets its format.")
+        raise usage_error(
+            "{--format} would change nothing: with several {--output}, each file's extension sets its format."
+        )
     _refuse_repeats(target.file for target in targets if target.file)
     return targets
 
 
 def _refuse_repeats(paths: Iterable[Path]) -> None:
     for first, second in itertools.combinations(paths, 2):
-        if files.is_same(first, second) and not files.is_stream(first):
-            raise usage(
+        if files.is_same_file(first, second) and not files.is_stream(first):
+            raise usage_error(
                 "{name}: {--output} names it twice.", "Give each output its own file.", name=files.path_text(second)
             )
 
 
 def junit_outputs(paths: Sequence[Path] | None, named: str | None) -> list[Output]:
-    """The outputs whose format is JUnit. Unlike `choose_each`, this does not raise if another output is invalid."""
-    return [Output(FORMATS[name], path) for path, name in _format_names(paths, named, OF_A_COMMAND) if name == "junit"]
+    """The outputs whose format is JUnit. Unlike `choose_outputs`, this does not raise if another output is invalid."""
+    return [
+        Output(FORMATS[name], path)
+        for path, name in _format_names(paths, named, COMMAND_LINE_DOCUMENTS)
+        if name == "junit"
+    ]
 
 
 def _format_names(
@@ -110,11 +116,11 @@ def _format_of_suffix(path: Path | None) -> str:
     return suffix
 
 
-def choose(path: Path | None, named: str | None, allowed: tuple[str, ...]) -> Format:
+def choose_format(path: Path | None, named: str | None, allowed: tuple[str, ...]) -> Format:
     """The format that was named, or else that of the path's extension, or else the first that is allowed."""
     name = named or _format_of_suffix(path) or allowed[0]
     if name not in allowed:
-        raise usage(
+        raise usage_error(
             "Cannot write {name} here.",
             "Use an extension or a format among: {known}.",
             name=repr(name),
@@ -125,11 +131,11 @@ def choose(path: Path | None, named: str | None, allowed: tuple[str, ...]) -> Fo
 
 def render(subject: Subject, form: Format, view: View) -> bytes:
     if view.layer is not None and not form.shows_one_layer:
-        raise usage("{--layer} is for text and Markdown. The other formats have the details of every layer.")
+        raise usage_error("{--layer} is for text and Markdown. The other formats have the details of every layer.")
     return form.write(subject, view)
 
 
-def check_target(path: Path, form: Format, kind: str | None = None, inputs: Iterable[Path] = ()) -> None:
+def check_overwrite(path: Path, form: Format, kind: str | None = None, inputs: Iterable[Path] = ()) -> None:
     """Refuses to overwrite one of the `inputs`, or any file but an empty one or our own earlier output in this format.
 
     `kind` is what will be written. A saved report may be somebody's baseline, so only another report may replace it.
@@ -139,7 +145,7 @@ def check_target(path: Path, form: Format, kind: str | None = None, inputs: Iter
     if not earlier:
         return
     if not form.is_own(earlier):
-        raise refusal(
+        raise input_error(
             "unwritable",
             "{name}: already exists, and is not {title} as written by tidlperf.",
             _OTHER_NAME,
@@ -147,7 +153,7 @@ def check_target(path: Path, form: Format, kind: str | None = None, inputs: Iter
             title=form.title,
         )
     if form.name == "json" and kind != "report" and marks.json_kind(earlier) == "report":
-        raise refusal(
+        raise input_error(
             "unwritable",
             "{name}: is a saved report, which a {kind} does not replace.",
             _OTHER_NAME,
@@ -156,7 +162,7 @@ def check_target(path: Path, form: Format, kind: str | None = None, inputs: Iter
         )
 
 
-def for_path(content: bytes, form: Format, path: Path) -> bytes:
+def with_own_mark(content: bytes, form: Format, path: Path) -> bytes:
     """The content, marked so that a later run recognizes the file as ours. A pipe or a device gets no mark."""
     if form.mark is None or files.is_stream(path):
         return content
@@ -165,8 +171,8 @@ def for_path(content: bytes, form: Format, path: Path) -> bytes:
 
 def save(subject: Subject, form: Format, path: Path, inputs: Iterable[Path]) -> None:
     content = render(subject, form, View())
-    check_target(path, form, subject.kind, inputs)
-    files.write_whole(path, for_path(content, form, path))
+    check_overwrite(path, form, subject.kind, inputs)
+    files.write_atomically(path, with_own_mark(content, form, path))
 
 
 def document_of(subject: Subject, view: View) -> Document:
@@ -182,7 +188,7 @@ def document_of(subject: Subject, view: View) -> Document:
     return comparison_document(subject, view)
 
 
-def stored(subject: Subject) -> Struct:
+def json_record(subject: Subject) -> Struct:
     """The result as the record that is written to JSON."""
     if subject.kind == "report":
         from tidlperf.store.report import stored_report
@@ -235,7 +241,7 @@ def _page(subject: Subject, view: View) -> bytes:
 
 
 def _json(subject: Subject, _view: View) -> bytes:
-    return to_json(stored(subject)).encode()
+    return to_json(json_record(subject)).encode()
 
 
 def _csv(subject: Subject, view: View) -> bytes:
@@ -257,7 +263,7 @@ def _junit(subject: Subject, view: View) -> bytes:
     from tidlperf.render import junit
 
     if not view.checks:
-        raise usage("JUnit lists the results of a gate, so it needs {--fail-above} or {--fail-over-budget}.")
+        raise usage_error("JUnit lists the results of a gate, so it needs {--fail-above} or {--fail-over-budget}.")
     return junit.render(view.checks, subject.warnings)
 
 
@@ -285,7 +291,7 @@ def _for_viewer(name: str, result: Result, view: View) -> bytes:
     from tidlperf.views import viewers
 
     if view.whole_graph or view.opened is not None:
-        raise usage("{--all} and {--open} are for pictures. A viewer gets every layer's time.")
+        raise usage_error("{--all} and {--open} are for pictures. A viewer gets every layer's time.")
     if name == "netron":
         return viewers.netron(result).encode()
     return viewers.model_explorer(result).encode()

@@ -41,7 +41,7 @@ CONVOLVING = frozenset({CONVOLUTION, DECONVOLUTION})
 ON_FEATURE_MAPS = CONVOLVING | {POOLING, RESIZE, DEPTH_TO_SPACE, "DeformableConv"}
 # Their MACs run on the matrix accelerator.
 ON_MMA = frozenset({CONVOLUTION, INNER_PRODUCT})
-WEIGHTED = ON_MMA | {DECONVOLUTION}
+WITH_WEIGHTS = ON_MMA | {DECONVOLUTION}
 _DETECTING = frozenset({DETECTION_OUTPUT, "OdPostProcessing", "OdOutputReformat"})
 _RESHAPING = frozenset({"Reshape", FLATTEN, "BatchReshape"})
 # Their time depends on the values in a tensor, and not only on its shape.
@@ -49,7 +49,7 @@ DATA_DEPENDENT = _DETECTING | {"Custom", "TopK", "NonZero"}
 # These convert or rearrange data, and do no arithmetic.
 REARRANGING = _RESHAPING | {DATA_CONVERT, "Transpose", "ColorConversion", "Cast"}
 # These read part of their input, or may work in place, so their tensors' sizes are no bound on their traffic.
-MOVING_PART = (
+PARTIAL_OR_IN_PLACE = (
     _DETECTING
     | _RESHAPING
     | {"Slice", "Split", "Crop", "Concat", "Squeeze", "Gather", "GridSample", "ScatterElements", "RoiPooling", "Custom"}
@@ -93,7 +93,7 @@ def number_of_short_name(name: str) -> int:
 
     A name that could be of several types, or of none, gets `UNKNOWN_NUMBER`.
     """
-    matching = [full_name for full_name in _NUMBERED if same_type(full_name, short_type(name))]
+    matching = [full_name for full_name in _NUMBERED if same_type(full_name, canonical_type(name))]
     if not matching and name.isalnum():
         # Treat each capitalized word as a prefix: `DataConv` becomes the pattern `Data[a-z]*Conv`.
         word_starts = re.split(r"(?<=.)(?=[A-Z])", name)
@@ -104,7 +104,7 @@ def number_of_short_name(name: str) -> int:
     return _NUMBERED.index(matching[0])
 
 
-def short_type(name: str) -> str:
+def canonical_type(name: str) -> str:
     """A type's name in our spelling: `TIDL_ConvolutionLayer` and `Conv` are both `Convolution`."""
     bare = re.sub(r"^TIDL_|Layer$", "", name.strip())
     return _SPELLINGS.get(bare.lower(), bare)

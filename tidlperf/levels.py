@@ -4,12 +4,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 
 LevelName = Literal["paths", "names", "all"]
 
 
-class Level(Struct, frozen=True):
+class RedactionLevel(Struct, frozen=True):
     name: LevelName
     keeps_names: bool
     keeps_architecture: bool  # shapes, kinds and edges
@@ -17,19 +17,19 @@ class Level(Struct, frozen=True):
 
 
 LEVELS = (
-    Level(
+    RedactionLevel(
         name="paths",
         keeps_names=True,
         keeps_architecture=True,
         description="user names, hosts, folders, addresses and command lines are removed",
     ),
-    Level(
+    RedactionLevel(
         name="names",
         keeps_names=False,
         keeps_architecture=True,
         description="paths are removed, and names are numbered aliases",
     ),
-    Level(
+    RedactionLevel(
         name="all",
         keeps_names=False,
         keeps_architecture=False,
@@ -38,8 +38,8 @@ LEVELS = (
 )
 
 
-def level_named(name: str) -> Level:
+def redaction_level_named(name: str) -> RedactionLevel:
     for level in LEVELS:
         if level.name == name:
             return level
-    raise usage("{--redact} must be paths, names or all, but is {name}.", name=repr(name))
+    raise usage_error("{--redact} must be paths, names or all, but is {name}.", name=repr(name))

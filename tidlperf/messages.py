@@ -27,7 +27,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tidlperf.units import layer_list, listing, plural, size
+from tidlperf.units import comma_list, layer_list, plural, size
 
 Datum = int | float | str | tuple[int | str, ...]
 Evidence = dict[str, Datum]
@@ -58,18 +58,18 @@ class Command(Struct, frozen=True, tag="command"):
 
 
 Piece = str | Option | Command
-Words = tuple[Piece, ...]
+Pieces = tuple[Piece, ...]
 
 
 class Message(Struct, frozen=True):
-    fact: Words
-    remedy: Words = ()
+    fact: Pieces
+    remedy: Pieces = ()
 
-    def about(self, *places: str | None) -> "Message":
+    def prefixed_with(self, *places: str | None) -> "Message":
         """The message with the known places before it, as in `trace.txt:3: `."""
         return Message((*(f"{place}: " for place in places if place), *self.fact), self.remedy)
 
-    def then(self, *others: "Message") -> "Message":
+    def followed_by(self, *others: "Message") -> "Message":
         """This message and the others as one: all their facts, and then all their remedies."""
         messages = (self, *others)
         facts = _join_sentences(part.fact for part in messages)
@@ -77,7 +77,7 @@ class Message(Struct, frozen=True):
         return Message(facts, remedies)
 
 
-def _join_sentences(sentences: Iterable[Words]) -> Words:
+def _join_sentences(sentences: Iterable[Pieces]) -> Pieces:
     """The sentences' pieces in one sequence, with a space between two sentences."""
     pieces: list[Piece] = []
     for sentence in sentences:
@@ -101,20 +101,20 @@ class Audience(Enum):
 
     def state(self, template: str, **evidence: Any) -> str:
         """The text of a fact alone, from its template."""
-        return self._text(words(template, evidence))
+        return self._text(template_pieces(template, evidence))
 
     def advise(self, template: str, **evidence: Any) -> str:
         """The text of a remedy alone, from its template. It is empty if this audience cannot follow it."""
-        return self._remedy_text(words(template, evidence))
+        return self._remedy_text(template_pieces(template, evidence))
 
-    def _remedy_text(self, remedy: Words) -> str:
+    def _remedy_text(self, remedy: Pieces) -> str:
         """The remedy as text. A ticket's reader gets none if it names one of our options or commands."""
         needs_tidlperf = not all(isinstance(piece, str) for piece in remedy)
         if needs_tidlperf and self is Audience.TICKET:
             return ""
         return self._text(remedy)
 
-    def _text(self, pieces: Words) -> str:
+    def _text(self, pieces: Pieces) -> str:
         return "".join(map(self._piece_text, pieces))
 
     def _piece_text(self, piece: Piece) -> str:
@@ -152,15 +152,15 @@ def _as_keyword(option: Option) -> str:
 
 def message(fact: str, remedy: str = "", /, **evidence: Any) -> Message:
     """A message from two templates."""
-    return Message(words(fact, evidence), words(remedy, evidence))
+    return Message(template_pieces(fact, evidence), template_pieces(remedy, evidence))
 
 
-def fill(template: str, evidence: Mapping[str, Any]) -> str:
+def fill_template(template: str, evidence: Mapping[str, Any]) -> str:
     """The text of a template that names no option."""
-    return Audience.COMMAND_LINE.say(Message(words(template, evidence)))
+    return Audience.COMMAND_LINE.say(Message(template_pieces(template, evidence)))
 
 
-def words(template: str, evidence: Mapping[str, Any], clauses: Mapping[str, str] | None = None) -> Words:
+def template_pieces(template: str, evidence: Mapping[str, Any], clauses: Mapping[str, str] | None = None) -> Pieces:
     """The filled template, as options, commands and the text between them. Adjacent texts become one piece."""
     joined: list[Piece] = []
     for piece in filter(None, _fill_fields(template, evidence, clauses or {})):
@@ -211,12 +211,12 @@ def _as_networks(sizes: Sequence[int]) -> str:
         return f"one network of {plural(sizes[0], 'subgraph')}"
     if set(sizes) == {1}:
         return f"{len(sizes)} networks of one subgraph each"
-    return f"{len(sizes)} networks, of {listing(sizes[:-1], most=12)} and {sizes[-1]} subgraphs"
+    return f"{len(sizes)} networks, of {comma_list(sizes[:-1], most=12)} and {sizes[-1]} subgraphs"
 
 
 _WORDINGS: dict[str, Callable[[Any], str]] = {
     "layers": layer_list,
-    "list": listing,
+    "list": comma_list,
     "or": " or ".join,
     "slashes": " / ".join,
     "size": size,

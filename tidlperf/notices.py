@@ -8,8 +8,8 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from tidlperf.messages import Datum, Evidence, Message, words
-from tidlperf.units import listing
+from tidlperf.messages import Datum, Evidence, Message, template_pieces
+from tidlperf.units import comma_list
 
 Severity = Literal["invalid", "warning", "note"]
 _GRAVEST_FIRST: tuple[Severity, ...] = ("invalid", "warning", "note")
@@ -67,15 +67,15 @@ class Notice(Struct, frozen=True, kw_only=True):
     evidence: Evidence = field(default_factory=dict)
 
     @property
-    def sided(self) -> Message:
+    def message_with_side(self) -> Message:
         """The message, with its side of the diff before it if it has one."""
-        return self.message.about(self.side)
+        return self.message.prefixed_with(self.side)
 
     @property
-    def located(self) -> Message:
+    def message_with_location(self) -> Message:
         """The message with its file, line, network and side before it, as far as it has them."""
         place = f"{self.file}:{self.line}" if self.line else self.file
-        return self.sided.about(place, self.network)
+        return self.message_with_side.prefixed_with(place, self.network)
 
 
 class _Entry(Struct, frozen=True):
@@ -952,13 +952,13 @@ def notice(which: Warn, /, file: str | None = None, line: int | None = None, **e
     """The warning, with its sentences filled in from the evidence. Evidence that is None is left out."""
     entry = which.value
     stated = {name: datum for name, datum in evidence.items() if datum is not None}
-    message = Message(words(entry.fact, stated, CLAUSES), words(entry.remedy, stated, CLAUSES))
+    message = Message(template_pieces(entry.fact, stated, CLAUSES), template_pieces(entry.remedy, stated, CLAUSES))
     return Notice(
         code=entry.code, message=message, severity=entry.severity, file=file, line=line or None, evidence=stated
     )
 
 
-def once_for_all_runs(notices: Iterable[Notice]) -> list[Notice]:
+def merge_across_runs(notices: Iterable[Notice]) -> list[Notice]:
     """The warnings of a diff or a comparison. A warning that several runs have is merged into one that names them."""
     alike: dict[Hashable, list[Notice]] = {}
     for warning in notices:
@@ -987,12 +987,12 @@ def _merge_runs(alike: list[Notice]) -> list[Notice]:
     run_names = [warning.network or PurePath(warning.file or "").name for warning in alike]
     if len(alike) == 1 or not all(run_names):
         return alike
-    return [replace(first, network=listing(dict.fromkeys(run_names), most=3), file=None, line=None)]
+    return [replace(first, network=comma_list(dict.fromkeys(run_names), most=3), file=None, line=None)]
 
 
-def ordered(notices: Iterable[Notice]) -> tuple[Notice, ...]:
+def sort_by_severity(notices: Iterable[Notice]) -> tuple[Notice, ...]:
     """The notices with the gravest first, and none twice."""
     distinct: dict[Hashable, Notice] = {}
     for warning in notices:
-        distinct.setdefault((warning.sided, warning.file, warning.network), warning)
+        distinct.setdefault((warning.message_with_side, warning.file, warning.network), warning)
     return tuple(sorted(distinct.values(), key=lambda warning: _GRAVEST_FIRST.index(warning.severity)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 
 
 class Soc(Struct, frozen=True):
@@ -68,7 +68,7 @@ def soc_named(name: str) -> Soc:
     close_keys = anagrams or difflib.get_close_matches(_key(name), _BY_KEY, n=1)
     hint = f"Did you mean {part_name(close_keys[0])}? " if close_keys else ""
     known = ", ".join(spelling for spelling, _ in _BY_KEY.values())
-    raise usage(
+    raise usage_error(
         "Unknown SoC {name}.",
         "{hint}Known: {known}. For another part, give {--clock-mhz}.",
         name=repr(name),
@@ -77,7 +77,7 @@ def soc_named(name: str) -> Soc:
     )
 
 
-def socs_fitting(l2_kb: int | None, msmc_kb: int | None, device_id: int | None) -> Sequence[Soc]:
+def socs_matching_config(l2_kb: int | None, msmc_kb: int | None, device_id: int | None) -> Sequence[Soc]:
     """The SoCs that a device config may describe, from its L2 size, its MSMC size and its DEVICE_NAME number.
 
     The memory sizes are trusted over the number, because real configs sometimes have the wrong number.

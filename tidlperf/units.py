@@ -51,7 +51,7 @@ def percent(share: float | None, digits: int = 1) -> str:
     return f"{share:.{digits}%}"
 
 
-def at_rank(percentile: float) -> str:
+def percentile_phrase(percentile: float) -> str:
     """The phrase for a percentile, such as `at p95`."""
     return "in the worst frame" if percentile == 100 else f"at p{percentile:g}"
 
@@ -82,7 +82,7 @@ def plural(number: int, noun: str) -> str:
     return f"{number:,} {noun}{ending}"
 
 
-def listing(items: Iterable[object], most: int = 6) -> str:
+def comma_list(items: Iterable[object], most: int = 6) -> str:
     """The items with commas between them. A long list is cut to `most` items, and ends as in `and 4 more`."""
     words = [str(item) for item in items]
     if len(words) > most + 1:  # a single extra item is shown, rather than "and 1 more"
@@ -92,10 +92,10 @@ def listing(items: Iterable[object], most: int = 6) -> str:
 
 def layer_list(ids: Sequence[object]) -> str:
     noun = "layer" if len(ids) == 1 else "layers"
-    return f"{noun} {listing(ids)}"
+    return f"{noun} {comma_list(ids)}"
 
 
-def giga(macs: float | None) -> str:
+def gmacs_text(macs: float | None) -> str:
     """A count of MACs in billions, with three decimals."""
     return millis(None if macs is None else macs / 1e9)  # not a time, but formatted like one
 

@@ -215,7 +215,7 @@ def test_the_saving_of_a_network_that_runs_less_often_counts_less():
 
 def test_of_two_savings_in_one_layer_only_the_larger_counts():
     result = tidlperf.load(DEMO_TRACE, model=DEMO)._result
-    (change,) = result.changes
+    (change,) = result.fixable_findings
     parts = [
         replace(change, max_saving_cycles=cycles, layer_savings=(cycles,)) for cycles in (300_000, 500_000, 200_000)
     ]

@@ -53,7 +53,7 @@ def assert_refused(path, content, *command):
 @pytest.mark.parametrize(
     ("command", "name"),
     [
-        *((command + GATE, name) for command in (REPORT, DIFF, COMPARE) for name in formats.OF_A_COMMAND),
+        *((command + GATE, name) for command in (REPORT, DIFF, COMPARE) for name in formats.COMMAND_LINE_DOCUMENTS),
         *((GRAPH, name) for name in ("svg", "png", "pdf", "dot")),
         *(
             (command, name)
@@ -88,7 +88,9 @@ def test_a_viewers_file_replaces_only_its_own(name, tmp_path):
 
 
 def test_no_format_takes_a_trace_or_another_format_for_its_own(tmp_path):
-    samples = {name: printed(command_for(name), name) for name in (*formats.OF_A_COMMAND, "svg", "png", "pdf", "dot")}
+    samples = {
+        name: printed(command_for(name), name) for name in (*formats.COMMAND_LINE_DOCUMENTS, "svg", "png", "pdf", "dot")
+    }
     ticket = tidlperf.load(GUIDE).ticket(tmp_path / "t.zip").path.read_bytes()
     recording = looped(2.0, {"resize": 1.0}).encode()
     for form in formats.FORMATS.values():

@@ -22,7 +22,7 @@ from synthetic import Net, chain, device_config, log, start_up, table
 
 import tidlperf
 from tidlperf import limits
-from tidlperf.levels import level_named
+from tidlperf.levels import redaction_level_named
 from tidlperf.model.types import ModelLayer
 from tidlperf.ticket import archive, redaction
 from tidlperf.ticket.text import TextCleaner
@@ -230,7 +230,7 @@ def test_a_new_field_is_private_until_allowed(tmp_path):
     class Grown(ModelLayer, kw_only=True):
         origin: str = "qsecret"
 
-    redactor = redaction.Redactor(TextCleaner(loaded.inputs, level_named("paths"), [], [], []))
+    redactor = redaction.Redactor(TextCleaner(loaded.inputs, redaction_level_named("paths"), [], [], []))
     assert not hasattr(redactor._layer(Grown(id=1)), "origin")
 
 

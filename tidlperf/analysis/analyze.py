@@ -24,7 +24,7 @@ from tidlperf.files import Input
 from tidlperf.model.evaluation import Evaluation, evaluation_in
 from tidlperf.model.options import options_in
 from tidlperf.model.types import Model, Partition, Setting
-from tidlperf.notices import Notice, Warn, notice, ordered
+from tidlperf.notices import Notice, Warn, notice, sort_by_severity
 from tidlperf.profile.network import MeasuredNetwork
 from tidlperf.profile.result import Application, Goal, Measurements, Question, Result, Round
 from tidlperf.profile.types import Environment
@@ -90,7 +90,7 @@ def _measurements(networks: Sequence[TimedNetwork], inputs: Inputs, input_warnin
         in_turns=tuple(_in_turns(networks)),
         # With several networks, --wall-ms is the time of one turn, in which each is called once.
         turn_ms=None if is_one_network else inputs.options.wall_ms,
-        warnings=ordered(warnings),
+        warnings=sort_by_severity(warnings),
         application=_application(loops, measured),
         goal=Goal(percentile=inputs.default_percentile),
         environment=shared_environment(measured, inputs.question),
@@ -215,8 +215,8 @@ def _environment(network: TimedNetwork) -> Environment:
     total = facts.total_nodes
     # A compile log may be another build's, so its counts serve only where neither the log nor the artifacts have any.
     if not total and network.model.partition.offloaded is None:
-        offloaded = network.model.number("offloaded_nodes")
-        total = network.model.number("total_nodes")
+        offloaded = network.model.int_setting("offloaded_nodes")
+        total = network.model.int_setting("total_nodes")
     return Environment(
         machine=facts.recording.machine if facts.recording else None,
         sdk=facts.recording.sdk if facts.recording else None,
@@ -308,7 +308,7 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
     # The compile log and the artifacts each tell how many nodes stay on Arm.
     node_count_setting = model.setting("total_nodes")
     on_arm_by_artifacts = len(arm_nodes(partition, None, []))
-    on_arm_by_log = (model.number("total_nodes") or 0) - (model.number("offloaded_nodes") or 0)
+    on_arm_by_log = (model.int_setting("total_nodes") or 0) - (model.int_setting("offloaded_nodes") or 0)
     artifacts_count_nodes = partition.offloaded is not None and (partition.nodes or partition.node_count)
     if node_count_setting and artifacts_count_nodes and on_arm_by_log != on_arm_by_artifacts:
         yield notice(
@@ -316,7 +316,7 @@ def _model_warnings(network: TimedNetwork) -> Iterator[Notice]:
         )
     # 32 bits mean a float build. The settings are consulted only where no layer states its precision.
     bits = {layer.bits for layer in model.layers if layer.bits}
-    if bits == {32} or (not bits and model.number("tensor_bits", "numParamBits") == 32):
+    if bits == {32} or (not bits and model.int_setting("tensor_bits", "numParamBits") == 32):
         yield notice(Warn.FLOAT_BUILD)
     if misfits := model.onnx_misfits:
         yield notice(Warn.ONNX_DIFFERS, count=len(misfits), first=misfits[0])

@@ -324,7 +324,7 @@ def frame_bounds(application: Application) -> Bounds:
     if application.at_a_cameras_rate:  # the camera sets the frame, with or without printing
         return Bounds(frame_ms, frame_ms)
     # `printing_ms` was subtracted, but it includes the real copy-out, which remains with tracing off.
-    return Bounds(frame_ms, frame_ms + application.printing_ms, above=traced_doubt)
+    return Bounds(frame_ms, frame_ms + application.printing_ms, doubts_on_high=traced_doubt)
 
 
 def over_budget(application: Application | None, budget_ms: float) -> Notice | None:

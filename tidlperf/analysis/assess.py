@@ -19,7 +19,7 @@ from tidlperf.analysis.sharing import placed
 from tidlperf.analysis.traffic import network_traffic
 from tidlperf.analysis.turn import is_one_turn
 from tidlperf.model.types import LayerSource
-from tidlperf.notices import Notice, Warn, notice, ordered
+from tidlperf.notices import Notice, Warn, notice, sort_by_severity
 from tidlperf.profile.network import MeasuredNetwork, Profile
 from tidlperf.profile.result import Measurements, Result
 from tidlperf.profile.types import Layer
@@ -68,7 +68,7 @@ def assess(
         result = replace(result, turn_ms=None)
         warnings.append(notice(Warn.CALL_UNUSED))
     warnings += with_network_names([list(_profile_warnings(profile)) for profile in profiles], profiles)
-    result = replace(result, warnings=ordered(warnings))
+    result = replace(result, warnings=sort_by_severity(warnings))
     if advise:
         result = with_advice(result)
     return with_budget(result, goal_for(result, options))
@@ -120,7 +120,9 @@ def with_network_names(warnings: Sequence[list[Notice]], networks: Sequence[Meas
     `warnings` has a list for each network. A warning that several networks have in common gets no name.
     """
     network_counts = Counter(
-        (warning.message, warning.file, warning.line) for of_network in warnings for warning in ordered(of_network)
+        (warning.message, warning.file, warning.line)
+        for of_network in warnings
+        for warning in sort_by_severity(of_network)
     )
     for of_network, network in zip(warnings, networks, strict=True):
         for warning in of_network:
@@ -180,7 +182,7 @@ def _implausible_estimate_warnings(profile: Profile) -> Iterator[Notice]:
     if not doubted:
         return
     slowest = doubted[0]  # a profile's layers are sorted with the slowest first
-    if tensor := contradiction(slowest, profile.subgraph_of(slowest.key).by_id):
+    if tensor := contradiction(slowest, profile.subgraph_of(slowest.key).layers_by_id):
         share = _estimated_cycles(doubted) / (_estimated_cycles(profile.layers) or 1)
         labels = tuple(layer.label for layer in doubted)
         yield notice(Warn.IMPLAUSIBLE_ESTIMATE, layers=labels, **asdict(tensor), share=share)

@@ -116,7 +116,10 @@ def as_floors(profile: Profile, result: Result) -> Profile:
         return profile
     network = replace(recast(profile, MeasuredNetwork), origin=FLOORS)
     place = Place(
-        profile.number, profile.subgraphs[0].index, numbered=len(result.subgraphs) > 1, titled=result.only is None
+        profile.number,
+        profile.subgraphs[0].index,
+        numbered=len(result.subgraphs) > 1,
+        titled=result.sole_profile is None,
     )
     return profile_of(replace(network, subgraphs=_floors_of(network)), place)
 
@@ -149,7 +152,7 @@ def _floors_of(network: MeasuredNetwork) -> tuple[TimedSubgraph, ...]:
     """The network's subgraphs, with each layer's floor on its SoC as that layer's cycles."""
     compiled = []
     for subgraph in network.subgraphs:
-        layers = (recast(layer, ModelLayer, estimate=None) for _, layer in sorted(subgraph.by_id.items()))
+        layers = (recast(layer, ModelLayer, estimate=None) for _, layer in sorted(subgraph.layers_by_id.items()))
         compiled.append(ModelSubgraph(subgraph.name, tuple(layers)))
     model = replace(network.model, subgraphs=tuple(compiled))
     return tuple(unmeasured_subgraphs(model, FLOORS, Target(network.clock, network.soc, [])))

@@ -18,13 +18,13 @@ from tidlperf.analysis.options import Options
 from tidlperf.analysis.rounds import bounds_at, time_round
 from tidlperf.analysis.sharing import share
 from tidlperf.analysis.turn import turn_too_short, with_turn_divided
-from tidlperf.errors import usage
-from tidlperf.notices import Notice, Warn, notice, ordered
-from tidlperf.profile.bounds import Bounds, Ruling, all_fit
+from tidlperf.errors import usage_error
+from tidlperf.notices import Notice, Warn, notice, sort_by_severity
+from tidlperf.profile.bounds import Bounds, Ruling, combine_rulings
 from tidlperf.profile.doubts import gravest_first
-from tidlperf.profile.network import Profile, narrowest
+from tidlperf.profile.network import Profile, narrowest_basis
 from tidlperf.profile.result import MEDIAN, Application, Budget, Goal, Result, Round, RoundTimes
-from tidlperf.units import at_rank, millis
+from tidlperf.units import millis, percentile_phrase
 
 _WORST_LAST = (True, None, False)  # the values of `Budget.met`
 # The codes of the warnings that follow from a budget, and go when it is judged again.
@@ -45,7 +45,7 @@ def goal_of(options: Options, earlier: Goal | None = None, *, has_rates: bool = 
     if not options.percentile:
         return goal
     if not (goal.budget_ms or has_rates):
-        raise usage("{--percentile} needs {--budget-ms} or {--fps}.")
+        raise usage_error("{--percentile} needs {--budget-ms} or {--fps}.")
     percentile = float(options.percentile)
     if percentile.is_integer():  # so that it prints as 95, and not 95.0
         percentile = int(percentile)
@@ -64,7 +64,7 @@ def judged(result: Result, goal: Goal) -> Result:
     """
     kept_warnings = tuple(warning for warning in result.warnings if warning.code not in OF_A_BUDGET)
     if too_short := turn_too_short(result):
-        kept_warnings = ordered([*kept_warnings, too_short])
+        kept_warnings = sort_by_severity([*kept_warnings, too_short])
     result = replace(result, goal=goal, budget=None, round_times=(), warnings=kept_warnings)
     if core_sharing := share(result):
         profiles = tuple(
@@ -90,7 +90,7 @@ def judged(result: Result, goal: Goal) -> Result:
         budget = _judge_calls(result.application, goal, budget_ms)
     if budget and goal.fps and result.application:
         budget = _with_application(budget, result.application)
-    warnings = ordered([*kept_warnings, *_budget_warnings(result, budget, round_times, budget_ms)])
+    warnings = sort_by_severity([*kept_warnings, *_budget_warnings(result, budget, round_times, budget_ms)])
     return replace(result, budget=budget, round_times=tuple(round_times), warnings=warnings)
 
 
@@ -123,10 +123,10 @@ def judged_at(result: Result, budget: Budget) -> str:
     """The words that say which frame the verdict is on, with a space before them. Empty where that needs no saying."""
     if budget.percentile == MEDIAN:
         # If a network runs only in some frames, the typical frame holds a fraction of its call, and is an average.
-        has_part_of_a_call = result.judged_round and min(result.judged_round.calls) < 1
+        has_part_of_a_call = result.budget_round and min(result.budget_round.calls) < 1
         return " on average" if has_part_of_a_call else ""
     if budget.percentile_named or (budget.frames or 0) > 1:
-        return f" {at_rank(budget.percentile)}"
+        return f" {percentile_phrase(budget.percentile)}"
     return ""
 
 
@@ -154,9 +154,9 @@ def _few_frames(round_times: Sequence[RoundTimes], goal: Goal) -> Notice | None:
 
 def _judge_rounds(result: Result, round_times: Sequence[RoundTimes], budget_ms: float) -> Budget:
     """The budget of the round with the worst verdict, with the counts of frames over all rounds."""
-    bounds_without_waits = {times.of: bounds_at(result, times) for times in round_times}
+    bounds_without_waits = {times.round: bounds_at(result, times) for times in round_times}
     budgets = (
-        _judge_round(result, times, _bounds_with_waits(result, times.of, bounds_without_waits), budget_ms)
+        _judge_round(result, times, _bounds_with_waits(result, times.round, bounds_without_waits), budget_ms)
         for times in round_times
     )
     # Among rounds with the same verdict, the slowest is reported.
@@ -172,7 +172,7 @@ def _judge_rounds(result: Result, round_times: Sequence[RoundTimes], budget_ms: 
         budget,
         frames=sum(len(times.ms) for times in with_frames),
         frames_over=frames_surely_over,
-        frames_lost=sum(times.lost for times in with_frames),
+        frames_lost=sum(times.frames_lost for times in with_frames),
         worst_ms=max(float(times.ms.max()) for times in with_frames),
         frames_from_one_figure=any(times.from_one_figure for times in with_frames),
         late=tuple(sorted(late_frames, key=lambda late: -late.most_ms)),
@@ -205,15 +205,15 @@ def _bounds_with_waits(result: Result, own_round: Round, without_waits: dict[Rou
             for build in builds
             if math.isinf(without_waits[build].high)
         )
-        return replace(bounds, high=math.inf, above=(*bounds.above, *next(unbounded).above))
-    return replace(bounds, high=bounds.high + others_ms, above=(*bounds.above, "core-shared"))
+        return replace(bounds, high=math.inf, doubts_on_high=(*bounds.doubts_on_high, *next(unbounded).doubts_on_high))
+    return replace(bounds, high=bounds.high + others_ms, doubts_on_high=(*bounds.doubts_on_high, "core-shared"))
 
 
 def _on_the_same_core(result: Result, own_round: Round, rounds: Sequence[Round]) -> Iterator[Round]:
     """The other rounds that `own_round` may have to wait for: those that share a core, and are of other models."""
 
     def cores(a_round: Round) -> set[int]:
-        return {core for profile, _ in result.members(a_round) for core in profile.cores}
+        return {core for profile, _ in result.profiles_with_calls(a_round) for core in profile.cores}
 
     def has_rate(a_round: Round) -> bool:
         return result.profiles[a_round.networks[0]].core_use is not None
@@ -227,8 +227,8 @@ def _on_the_same_core(result: Result, own_round: Round, rounds: Sequence[Round])
 
 def _are_builds(result: Result, first: Round, second: Round) -> bool:
     """Whether two rounds hold builds of the same models."""
-    first_profiles = [profile for profile, _ in result.members(first)]
-    second_profiles = [profile for profile, _ in result.members(second)]
+    first_profiles = [profile for profile, _ in result.profiles_with_calls(first)]
+    second_profiles = [profile for profile, _ in result.profiles_with_calls(second)]
     if len(first_profiles) != len(second_profiles):
         return False
     return all(any(are_builds_of_one_model(profile, other) for other in second_profiles) for profile in first_profiles)
@@ -239,22 +239,21 @@ def _judge_round(result: Result, times: RoundTimes, bounds: Bounds, budget_ms: f
 
     Where networks have rates, a pass also needs the round's cores not to be overloaded.
     """
-    members = result.members(times.of)
+    members = result.profiles_with_calls(times.round)
     goal = result.goal
-    # `highest` is a network's most complete time: its whole call if that was timed, and at the least its layers.
-    totals = [(profile.highest, calls) for profile, calls in members if profile.highest]
+    totals = [(profile.highest_total, calls) for profile, calls in members if profile.highest_total]
     frame_ms = sum(total.ms * calls for total, calls in totals)
-    judged_ms = times.at(goal)
+    judged_ms = times.ms_at_percentile(goal)
     measured_ms = judged_ms or frame_ms
     # The doubt "call-untimed" says that too little of the budget is left for the untimed rest of the call. Where enough
     # is left, report only the other doubts, if there are any.
     if measured_ms / LEAST_MEASURED_SHARE <= budget_ms:
-        other_doubts = tuple(doubt for doubt in bounds.above if doubt != "call-untimed")
-        bounds = replace(bounds, above=other_doubts or bounds.above)
-    calls_ruling = bounds.held_to(budget_ms, measured_ms)
+        other_doubts = tuple(doubt for doubt in bounds.doubts_on_high if doubt != "call-untimed")
+        bounds = replace(bounds, doubts_on_high=other_doubts or bounds.doubts_on_high)
+    calls_ruling = bounds.check_limit(budget_ms, measured_ms)
     every_core = result.sharing.cores if result.sharing else ()
-    cores = [core for core in every_core if times.of.networks[0] in core.networks]
-    ruling = all_fit([calls_ruling, *(Ruling(core.fits, core.doubts) for core in cores)])
+    cores = [core for core in every_core if times.round.networks[0] in core.networks]
+    ruling = combine_rulings([calls_ruling, *(Ruling(core.fits, core.doubts) for core in cores)])
     total_doubts = gravest_first(doubt for total, _ in totals for doubt in total.doubts)
     has_every_layer = all(profile.subgraphs and profile.complete for profile, _ in members)
     best_ms = None  # the frame's time if every layer ran at its floor
@@ -265,7 +264,7 @@ def _judge_round(result: Result, times: RoundTimes, bounds: Bounds, budget_ms: f
         network_met=calls_ruling.fits,
         judged_ms=judged_ms,
         wait_ms=times.wait_ms,
-        basis=narrowest(total.basis for total, _ in totals),
+        basis=narrowest_basis(total.basis for total, _ in totals),
         best_ms=best_ms,
         reachable=None if best_ms is None else best_ms <= budget_ms,
         floors_known=any(_has_floors(profile) for profile, _ in members),
@@ -284,8 +283,8 @@ def _judge_calls(application: Application, goal: Goal, budget_ms: float) -> Budg
         return None
     measured_ms = bounds.high
     if goal.percentile_named and goal.percentile > MEDIAN:  # typical times cannot bound a higher percentile
-        bounds = bounds.doubted(["no-frames"])
-    return _budget(goal, budget_ms, measured_ms, bounds, bounds.held_to(budget_ms, measured_ms))
+        bounds = bounds.widened_by(["no-frames"])
+    return _budget(goal, budget_ms, measured_ms, bounds, bounds.check_limit(budget_ms, measured_ms))
 
 
 def _budget(goal: Goal, budget_ms: float, frame_ms: float, bounds: Bounds, ruling: Ruling) -> Budget:
@@ -313,12 +312,12 @@ def _budget(goal: Goal, budget_ms: float, frame_ms: float, bounds: Bounds, rulin
 def _with_application(budget: Budget, application: Application) -> Budget:
     """The budget with the application's whole frame judged too, which --fps asks for."""
     if application.frame_ms:
-        frame_ruling = frame_bounds(application).held_to(budget.budget_ms, application.frame_ms)
-    elif application.frame_is_open:  # its calls were timed, but do not show where a frame starts
+        frame_ruling = frame_bounds(application).check_limit(budget.budget_ms, application.frame_ms)
+    elif application.has_ambiguous_frame:
         frame_ruling = Ruling(None, ("frame-unknown",))
     else:
         return budget
-    ruling = all_fit([Ruling(budget.met, budget.doubts), frame_ruling])
+    ruling = combine_rulings([Ruling(budget.met, budget.doubts), frame_ruling])
     # The frame's doubts are reported only where the networks pass, since only then do they alone block the verdict.
     frame_doubts = frame_ruling.doubts if budget.met else ()
     return replace(
@@ -336,7 +335,7 @@ def implausible_ms(members: Sequence[tuple[Profile, float]]) -> float:
     """
     parts_ms = []
     for profile, calls in members:
-        total = profile.highest
+        total = profile.highest_total
         if total and total.plausible_ms is not None:
             parts_ms.append((total.ms - total.plausible_ms) * calls)
     return sum(parts_ms)

@@ -7,11 +7,11 @@ tracing on, the layer table is printed during the copy-out, and inflates it.
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.files import Input
 from tidlperf.model.evaluation import Evaluation
 from tidlperf.profile.network import MeasuredNetwork
-from tidlperf.profile.types import MEDIAN_SLACK, TIMED_APART, Call, CallPart, WallSource, per_inference
+from tidlperf.profile.types import MEDIAN_SLACK, UNTRACED_WALL_SOURCES, Call, CallPart, WallSource, sum_per_inference
 from tidlperf.trace.loops import TimedCall
 from tidlperf.trace.types import ArmProfile, Facts
 from tidlperf.units import millis
@@ -47,7 +47,7 @@ def divide_call(network: MeasuredNetwork, timers: CallTimers) -> Call | None:
     """The call's time and its parts. None where neither a timer nor the trace says more than the layers do."""
     if network.conditions.subgraph_chosen:
         if timers.given_ms or timers.arm_profile:
-            raise usage(
+            raise usage_error(
                 "{--wall-ms} and {--arm-profile} measure a whole call, so they cannot be used with one subgraph."
             )
         return None
@@ -62,7 +62,7 @@ def divide_call(network: MeasuredNetwork, timers: CallTimers) -> Call | None:
             timed_call = application_calls
     arm_profile = timers.arm_profile
     # With tracing off, the runtime's own timers may have divided these very calls. They replace any Arm profile.
-    if timed_call and timed_call.on_c7x_ms and source in TIMED_APART:
+    if timed_call and timed_call.on_c7x_ms and source in UNTRACED_WALL_SOURCES:
         arm_profile = _as_arm_profile(timed_call)
     call = Call(wall_ms=wall_ms, wall_source=source, parts=(), each_ms=timed_call.each_ms if timed_call else ())
     if timers.evaluation and source == "result-yaml":
@@ -112,8 +112,8 @@ def _traced(network: MeasuredNetwork) -> _Traced:
         subgraphs=len(subgraphs),
         layers=network.ms(network.total_cycles),
         reference=network.ms(network.reference_cycles) if network.reference_cycles else None,
-        process=per_inference(subgraphs, lambda subgraph: subgraph.process_ms),
-        copy_in=per_inference(subgraphs, lambda subgraph: subgraph.copy_in_ms),
+        process=sum_per_inference(subgraphs, lambda subgraph: subgraph.process_ms),
+        copy_in=sum_per_inference(subgraphs, lambda subgraph: subgraph.copy_in_ms),
         copy_out_and_printing=network.printing_ms,
         rows_lost=not network.complete,
         subgraph_missing=network.conditions.subgraph_missing,
@@ -178,7 +178,7 @@ def _copy_out(profiled_ms: float | None, traced: _Traced, source: WallSource | N
     if profiled_ms is not None and profiled_ms < with_printing / 2:
         return CallPart("copy-out", profiled_ms)
     # Any time that is left includes printing, and so is no part of a call that was timed with tracing off.
-    if profiled_ms is None or source in TIMED_APART:
+    if profiled_ms is None or source in UNTRACED_WALL_SOURCES:
         return CallPart("copy-out", None, note=f"{millis(with_printing)} ms with printing the table")
     return CallPart("copy-out-and-printing", profiled_ms, note=_PRINTING)
 
@@ -200,7 +200,7 @@ def _as_examples_time_it(call: Call, traced: _Traced, *, with_copies: bool) -> C
     if with_copies or traced.subgraphs > 1:
         return _with_printing(call, traced)
     # Add the copy-in back. The copy-out cannot be added, since the trace has it only together with the printing.
-    wall_ms = (call.wall_ms or 0) + (call.ms_of("copy-in") or 0)
+    wall_ms = (call.wall_ms or 0) + (call.part_ms("copy-in") or 0)
     return replace(call, wall_ms=wall_ms, without_copy_out=True)
 
 
@@ -211,10 +211,10 @@ def call_at_other_clock(network: MeasuredNetwork) -> Call | None:
         return None  # nothing was measured that the trace does not still show
     traced = _traced(network)
     # Recover the C7x's whole time from the two parts into which it was divided.
-    c7x_ms = call.ms_of("other-c7x")
+    c7x_ms = call.part_ms("other-c7x")
     if c7x_ms is not None:
-        c7x_ms += call.ms_of("layers") or 0
-    timed_on_arm = call.wall_source == "arm-profile" or call.ms_of("copy-out") is not None
+        c7x_ms += call.part_ms("layers") or 0
+    timed_on_arm = call.wall_source == "arm-profile" or call.part_ms("copy-out") is not None
     # A time that was taken on Arm holds at any C7x clock. One from the trace may have changed, so it is read again.
     if not timed_on_arm:
         c7x_ms = traced.process or traced.reference or c7x_ms

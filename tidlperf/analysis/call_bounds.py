@@ -1,9 +1,6 @@
 """Lower and upper bounds on the time of one network's whole call, with tracing off.
 
 The C7x's times and a timed call each give bounds, and the tighter ones stand. So more evidence never loosens them.
-
-In a `Bounds`, `below` and `above` are the doubts that explain why `low` and `high` differ from the measured time.
-`doubted` adds doubts, and widens the bounds to 0 or to infinity as each requires.
 """
 
 import math
@@ -16,7 +13,7 @@ from tidlperf.analysis.reconcile import GAP_LIMIT
 from tidlperf.profile.bounds import Bounds
 from tidlperf.profile.doubts import Doubt, may_be_too_high
 from tidlperf.profile.network import Profile, Total
-from tidlperf.profile.types import TIMED_APART, Call
+from tidlperf.profile.types import UNTRACED_WALL_SOURCES, Call
 
 # The least share of a call that the C7x's part is taken to be, when no node runs on Arm.
 # In a public report of a fully offloaded model it was 78%.
@@ -50,11 +47,13 @@ def call_bounds(profile: Profile) -> CallBounds:
     # the clock, and so the clock's uncertainty sets the slopes and adds its doubts.
     low_slope, high_slope = clock_range(profile.clock) if traced.from_cycles else (1, 1)
     # Where only the layers were traced, the C7x's untimed work around them may grow with them.
-    if traced.level == "layers" and from_call.above:
+    if traced.level == "layers" and from_call.doubts_on_high:
         high_slope /= 1 - GAP_LIMIT
     clock_bounds = on_any_clock(profile, traced)
     from_call = replace(
-        from_call, below=from_call.below + clock_bounds.below, above=from_call.above + clock_bounds.above
+        from_call,
+        doubts_on_low=from_call.doubts_on_low + clock_bounds.doubts_on_low,
+        doubts_on_high=from_call.doubts_on_high + clock_bounds.doubts_on_high,
     )
     bounds = CallBounds(from_call, low_slope, high_slope)
     if from_c7x.typical.low > from_call.low:
@@ -82,12 +81,14 @@ def _from_the_c7x(profile: Profile, total: Total) -> CallBounds:
     The upper bound allows for the untimed rest of the call, by `LEAST_MEASURED_SHARE`.
     """
     measured = on_any_clock(profile, total)
-    bounds = replace(measured, high=measured.high / LEAST_MEASURED_SHARE, above=(*measured.above, "call-untimed"))
+    bounds = replace(
+        measured, high=measured.high / LEAST_MEASURED_SHARE, doubts_on_high=(*measured.doubts_on_high, "call-untimed")
+    )
     # Estimates that contradict their layers' shapes prove nothing, so the lower bound leaves them out.
     if total.plausible_ms is not None and total.plausible_ms < total.ms:
-        bounds = replace(bounds, low=total.plausible_ms, below=("implausible-estimate",))
+        bounds = replace(bounds, low=total.plausible_ms, doubts_on_low=("implausible-estimate",))
     if profile.nodes_on_arm is None and not profile.arm_nodes:  # nodes may run on Arm, for any length of time
-        bounds = bounds.doubted(["offload-unknown"])
+        bounds = bounds.widened_by(["offload-unknown"])
     sorting_doubts = tuple(doubt for doubt in total.doubts if doubt in SORTING_DOUBTS)
     # Each bound is a multiple of the total, so it moves by that multiple when a frame is slower.
     low_slope = bounds.low / (total.ms or 1)
@@ -98,11 +99,16 @@ def _from_the_c7x(profile: Profile, total: Total) -> CallBounds:
         factor = _largest_factor(profile, sorting_doubts)
         fastest, _ = clock_range(profile.clock)
         least_ms = _one_table_ms(profile) * fastest
-        bounds = Bounds(least_ms, bounds.high * factor, bounds.below + sorting_doubts, bounds.above + sorting_doubts)
+        bounds = Bounds(
+            least_ms,
+            bounds.high * factor,
+            bounds.doubts_on_low + sorting_doubts,
+            bounds.doubts_on_high + sorting_doubts,
+        )
         low_slope = 0
         high_slope *= factor
     other_doubts = (doubt for doubt in total.doubts if doubt not in sorting_doubts)
-    return CallBounds(bounds.doubted(other_doubts), low_slope, high_slope)
+    return CallBounds(bounds.widened_by(other_doubts), low_slope, high_slope)
 
 
 def _largest_factor(profile: Profile, sorting_doubts: tuple[Doubt, ...]) -> float:
@@ -120,7 +126,9 @@ def _one_table_ms(profile: Profile) -> float:
     if profile.conditions.chosen_by_name or profile.conditions.subgraph_chosen:
         return 0
     # A subgraph that runs in only some inferences counts in proportion. One that runs repeatedly counts once.
-    return max(profile.ms(subgraph.total_cycles) * min(1, subgraph.passes) for subgraph in profile.subgraphs)
+    return max(
+        profile.ms(subgraph.total_cycles) * min(1, subgraph.runs_per_inference) for subgraph in profile.subgraphs
+    )
 
 
 def _from_the_call(profile: Profile, call: Call, total: Total) -> Bounds:
@@ -133,14 +141,14 @@ def _from_the_call(profile: Profile, call: Call, total: Total) -> Bounds:
         bounds = Bounds(total.ms, total.ms)
     elif call.without_copy_out and printing_ms is not None:
         # The call lacks its copy-out, which takes at most as long as the traced one with its printing.
-        bounds = Bounds(wall_ms, wall_ms + printing_ms, above=("call-traced",))
+        bounds = Bounds(wall_ms, wall_ms + printing_ms, doubts_on_high=("call-traced",))
     else:
         least_ms = _least_without_printing(profile, call, wall_ms)
         bounds = Bounds(least_ms, wall_ms, ("call-traced",), ("call-traced",))
     # With no figure for the missing copy-out, allow for it as for any untimed rest of a call.
     if call.without_copy_out and printing_ms is None:
-        bounds = replace(bounds, high=wall_ms / LEAST_MEASURED_SHARE, above=("call-untimed",))
-    return bounds.doubted(total.doubts)
+        bounds = replace(bounds, high=wall_ms / LEAST_MEASURED_SHARE, doubts_on_high=("call-untimed",))
+    return bounds.widened_by(total.doubts)
 
 
 def _from_a_mean(profile: Profile, call: Call, total: Total) -> Bounds:
@@ -148,13 +156,13 @@ def _from_a_mean(profile: Profile, call: Call, total: Total) -> Bounds:
 
     That mean includes the slow first frame, so the typical call may be a little shorter.
     """
-    bounds = Bounds(total.ms / (1 + _FIRST_FRAME_SHARE), total.ms, below=("call-mean",))
+    bounds = Bounds(total.ms / (1 + _FIRST_FRAME_SHARE), total.ms, doubts_on_low=("call-mean",))
     traced = profile.totals.get("network") or profile.totals.get("layers")
     if not (traced and call.c7x_ms and profile.origin.measured):
         return bounds
     # The mean is from another run. If the C7x is surely slower in this one, the call may be longer by the difference.
     if traced.ms > call.c7x_ms and not may_be_too_high(traced.doubts):
-        return replace(bounds, high=total.ms + traced.ms - call.c7x_ms, above=("call-mean",))
+        return replace(bounds, high=total.ms + traced.ms - call.c7x_ms, doubts_on_high=("call-mean",))
     return bounds
 
 
@@ -163,7 +171,7 @@ def _least_without_printing(profile: Profile, call: Call, wall_ms: float) -> flo
     if profile.printing_ms is not None:
         return max(0.0, wall_ms - profile.printing_ms)
     # The printing was not timed, so it may be everything but the layers and the nodes on Arm.
-    arm_ms = call.ms_of("arm-nodes")
+    arm_ms = call.part_ms("arm-nodes")
     if arm_ms and not profile.doubts:
         return min(wall_ms, arm_ms + on_any_clock(profile, profile.totals["layers"]).low)
     return 0.0
@@ -171,9 +179,9 @@ def _least_without_printing(profile: Profile, call: Call, wall_ms: float) -> flo
 
 def _is_traced(profile: Profile, call: Call) -> bool:
     """Whether the call's time may hold the printing of tables."""
-    if call.wall_source in TIMED_APART or not (profile.subgraphs and profile.origin.measured):
+    if call.wall_source in UNTRACED_WALL_SOURCES or not (profile.subgraphs and profile.origin.measured):
         return False
     # A traced call has a plain "copy-out" part only if the Arm profile's copy-out was far shorter than the trace's.
     # That profile was then taken with tracing off.
-    has_untraced_copy_out = profile.printing_ms is not None and call.ms_of("copy-out") is not None
+    has_untraced_copy_out = profile.printing_ms is not None and call.part_ms("copy-out") is not None
     return not has_untraced_copy_out

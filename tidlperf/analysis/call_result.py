@@ -52,7 +52,7 @@ def contradiction_of(evaluation: Evaluation, profile: Profile) -> Notice | None:
     if not (total and profile.origin.measured):
         return None
     # The least and the most that the C7x can have taken in this run. Untimed work on Arm has no part in that.
-    traced = on_any_clock(profile, total).doubted(doubt for doubt in total.doubts if doubt != "arm-untimed")
+    traced = on_any_clock(profile, total).widened_by(doubt for doubt in total.doubts if doubt != "arm-untimed")
     call_ms = evaluation.call_ms
     c7x_ms = evaluation.c7x_ms
     # The whole call cannot be shorter than its part on the C7x.
@@ -66,4 +66,6 @@ def contradiction_of(evaluation: Evaluation, profile: Profile) -> Notice | None:
 def may_time(profile: Profile) -> bool:
     """Whether result.yaml's times may stand for this run's: not if it failed, timed nothing or lacks a subgraph."""
     conditions = profile.conditions
-    return bool(profile.subgraphs) and not (profile.diagnosis or conditions.last_run_failed or conditions.partial)
+    return bool(profile.subgraphs) and not (
+        profile.diagnosis or conditions.last_run_failed or conditions.omits_a_subgraph
+    )

@@ -209,7 +209,7 @@ def _with_release_mismatch(cause: Notice, bench: Bench) -> Notice:
         compiled=release_name(version),
         expected=release_name(board_versions[-1]),
     )
-    return replace(cause, message=Message(cause.message.fact).then(mismatch))
+    return replace(cause, message=Message(cause.message.fact).followed_by(mismatch))
 
 
 def runtime_of(facts: Facts, model: Model) -> str:

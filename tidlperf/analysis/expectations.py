@@ -49,7 +49,7 @@ class Contradiction(Struct, frozen=True):
 
 
 def is_16_bit(layer: ModelLayer) -> bool:
-    return layer.bits == 16 or (layer.type in layer_types.WEIGHTED and layer.weight_bits == 16)
+    return layer.bits == 16 or (layer.type in layer_types.WITH_WEIGHTS and layer.weight_bits == 16)
 
 
 def tensor_bytes(layer: ModelLayer | None) -> int | None:
@@ -61,7 +61,7 @@ def tensor_bytes(layer: ModelLayer | None) -> int | None:
 
 def _weight_bytes(layer: ModelLayer) -> int | None:
     """The size of the layer's weights: from its channels and kernel, or else from the compiler's estimate."""
-    if layer.type not in layer_types.WEIGHTED:
+    if layer.type not in layer_types.WITH_WEIGHTS:
         return None
     if layer.in_channels and layer.out_channels and layer.weight_bits:
         # An unknown kernel gives a count of 0, which falls back on the estimate.
@@ -98,7 +98,7 @@ def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelL
                 mma_use = floors["compute"] / cycles
     higher_floor = max(floors, key=floors.__getitem__, default=None)
     weight_memory = None
-    if layer.estimate and layer.type in layer_types.WEIGHTED:
+    if layer.estimate and layer.type in layer_types.WITH_WEIGHTS:
         weight_memory = layer.estimate.weight_memory
     return Limits(
         weight_bytes=weight_bytes,
@@ -116,7 +116,7 @@ def _ddr_bytes(layer: ModelLayer, sources: list[ModelLayer]) -> int | None:
 
     None where no tensor's memory is known, or where the layer may read only a part of its input or work in place.
     """
-    if layer.type in layer_types.MOVING_PART or not any(tensor.memory for tensor in (layer, *sources)):
+    if layer.type in layer_types.PARTIAL_OR_IN_PLACE or not any(tensor.memory for tensor in (layer, *sources)):
         return None
     read = sum(tensor_bytes(source) or 0 for source in sources if source.memory == "DDR")
     if layer.kernel and layer.stride and all(layer.kernel):  # a stride past the kernel skips input

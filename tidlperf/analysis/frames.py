@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct
 
 from tidlperf import limits
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.parallel import map_ahead
 from tidlperf.profile.result import nearest_rank
 from tidlperf.profile.types import History, Outlier, Spread, Timeline
@@ -67,7 +67,7 @@ def select(subgraph: SubgraphFrames, warmup: int | None, *, ids_confirmed: bool)
     remaining = [frame for frame in frames if frame not in left_out]
     if not remaining:
         longest = max(map(len, by_run.values()))
-        raise usage(
+        raise usage_error(
             "{--warmup:warmup} would skip every frame of a subgraph with {longest:#frame}.",
             "Lower it.",
             warmup=warmup,

@@ -7,13 +7,13 @@ from msgspec import Struct
 
 from tidlperf.analysis.expectations import Rates
 from tidlperf.analysis.options import Options
-from tidlperf.errors import refusal
+from tidlperf.errors import input_error
 from tidlperf.model.types import DEVICE_KEYS, THROUGHPUT_MODE, Model
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.profile.types import Clock, Hardware, Origin
-from tidlperf.socs import MOST_CORES, SOCS, Soc, find_soc, part_name, socs_fitting
+from tidlperf.profile.types import Clock, CycleOrigin, Hardware
+from tidlperf.socs import MOST_CORES, SOCS, Soc, find_soc, part_name, socs_matching_config
 from tidlperf.trace.recording import Recording
-from tidlperf.units import listing
+from tidlperf.units import comma_list
 
 ASSUMED_MHZ = 1000
 _SLOWEST_MHZ = 500  # of the cheapest speed grades
@@ -35,12 +35,14 @@ class Target(Struct, frozen=True):
         """
         all_cores = self.soc.cores if self.soc and self.soc.cores else MOST_CORES
         if multi_core:
-            return max(2, model.stated_cores or min(model.number("NUMCORES") or all_cores, MOST_CORES))
-        if model.mode == THROUGHPUT_MODE:  # each core runs one item of the batch, so a small batch leaves cores idle
+            return max(2, model.stated_cores or min(model.int_setting("NUMCORES") or all_cores, MOST_CORES))
+        if (
+            model.inference_mode == THROUGHPUT_MODE
+        ):  # each core runs one item of the batch, so a small batch leaves cores idle
             return min(model.stated_cores or all_cores, model.stated_batch or all_cores)
         return 1
 
-    def rates(self, origin: Origin, model: Model, *, multi_core: bool = False) -> Rates:
+    def rates(self, origin: CycleOrigin, model: Model, *, multi_core: bool = False) -> Rates:
         """The peak rates of the MMA and of DDR, from which the layers' floors (their least possible cycles) follow."""
         if model.layer_source == "onnx":  # not compiled yet, so it may come to use all the cores
             socs: Sequence[Hardware | Soc] = [self.soc] if self.soc else SOCS
@@ -101,7 +103,9 @@ def _candidate_socs(part_names: dict[_SocSource, str | None], model: Model) -> d
     for source, part in part_names.items():
         if soc := find_soc(part):
             candidates[source] = [soc]
-    fitting = socs_fitting(model.number("L2MEMSIZE_KB"), model.number("MSMCSIZE_KB"), model.number("DEVICE_NAME"))
+    fitting = socs_matching_config(
+        model.int_setting("L2MEMSIZE_KB"), model.int_setting("MSMCSIZE_KB"), model.int_setting("DEVICE_NAME")
+    )
     if fitting:
         candidates["config"] = fitting
     return candidates
@@ -142,8 +146,8 @@ def on_one_clock(
     # A clock that was read from the board overrides the SoCs' usual clocks, so those count only where none was read.
     names_by_mhz = names_by_recorded_mhz or names_by_soc_mhz
     if len(names_by_mhz) > 1:
-        descriptions = listing(f"{name} at {mhz:g} MHz" for mhz, name in names_by_mhz.items())
-        raise refusal(
+        descriptions = comma_list(f"{name} at {mhz:g} MHz" for mhz, name in names_by_mhz.items())
+        raise input_error(
             "clocks-differ",
             "These ran at different clocks ({each}), and a report can have only one clock.",
             "Compare them with {tidlperf compare}, or pick one with {--subgraph NAME}.",

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from tidlperf.analysis.analyze import shared_environment
 from tidlperf.analysis.assumptions import with_clocks_lent
 from tidlperf.analysis.naming import distinct_names
-from tidlperf.errors import refusal
+from tidlperf.errors import input_error
 from tidlperf.notices import Notice
 from tidlperf.profile.network import MeasuredNetwork
 from tidlperf.profile.result import Measurements, Round
@@ -54,7 +54,7 @@ def _require_one_board(runs: Sequence[Measurements], labels: Sequence[str]) -> N
     origins_differ = len({run.origin for run in runs}) > 1
     if clocks_differ or origins_differ or not all(run.profiles[0].subgraphs for run in runs):
         descriptions = (f"{label} has {_described(run)}" for label, run in zip(labels, runs, strict=True))
-        raise refusal(
+        raise input_error(
             "clocks-differ" if clocks_differ else "invalid-trace",
             "These cannot share a board: {each:list}.",
             "Give runs that were measured at the same clock.",
@@ -62,7 +62,7 @@ def _require_one_board(runs: Sequence[Measurements], labels: Sequence[str]) -> N
         )
     if len({run.soc.candidates for run in runs if run.soc}) > 1:
         socs = (f"{label} ran on {run.soc.name}" for label, run in zip(labels, runs, strict=True) if run.soc)
-        raise refusal(
+        raise input_error(
             "invalid-trace", "These cannot share a board: {socs:list}.", "Give runs from the same SoC.", socs=socs
         )
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from tidlperf import layer_types
 from tidlperf.model.types import ModelLayer
-from tidlperf.profile.types import AnyLayer, KindTotal, Layer, Origin
+from tidlperf.profile.types import AnyLayer, CycleOrigin, KindTotal, Layer
 from tidlperf.units import to_ms
 
 DENSE, DEPTHWISE, POINTWISE = "Conv dense", "Conv depthwise", "Conv pointwise"
@@ -67,7 +67,7 @@ def macs_of(layers: Sequence[Called]) -> int | None:
     """
     macs = [layer.macs * calls for layer, calls in layers if layer.macs is not None]
     uncounted = (layer for layer, _ in layers if layer.macs is None)
-    if not macs or any(layer.type is None or layer.type in layer_types.WEIGHTED for layer in uncounted):
+    if not macs or any(layer.type is None or layer.type in layer_types.WITH_WEIGHTS for layer in uncounted):
         return None
     return round(sum(macs))
 
@@ -82,7 +82,7 @@ def output_elements_of(layers: Iterable[Called]) -> int | None:
     return round(sum(sizes))
 
 
-def main_kind(layers: Iterable[AnyLayer], origin: Origin) -> str | None:
+def main_kind(layers: Iterable[AnyLayer], origin: CycleOrigin) -> str | None:
     """The kind of layer that takes the most time among these; or, where they have no times, the most MACs."""
     sizes: Counter[str | None] = Counter()
     for layer in layers:

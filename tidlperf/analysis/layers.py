@@ -47,9 +47,9 @@ def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: Place) 
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
     # Every layer but the inputs, outputs and constants, each with how often it runs in one inference.
     operators = [
-        (layer, subgraph.passes)
+        (layer, subgraph.runs_per_inference)
         for subgraph in subgraphs
-        for layer in subgraph.placed_layers
+        for layer in subgraph.layers_in_model_order
         if layer.type not in layer_types.NEVER_TIMED
     ]
     return replace(
@@ -67,7 +67,7 @@ def batch_of(network: MeasuredNetwork) -> int | None:
     # Only a shape of four or more dimensions, such as NCHW, is taken to start with the batch.
     first_dimensions = [dimensions[0] for dimensions in network.input_shapes if len(dimensions) > 3]
     # In throughput mode the network is compiled for one item, so its shapes do not show the batch.
-    if not first_dimensions or network.model.mode == THROUGHPUT_MODE:
+    if not first_dimensions or network.model.inference_mode == THROUGHPUT_MODE:
         return network.model.stated_batch
     return math.gcd(*first_dimensions) or None  # where the inputs differ, the batch divides each of them
 
@@ -81,11 +81,11 @@ def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Pla
     origin = profile.origin
     target = Target(profile.clock, profile.soc, [])
     rates = target.rates(origin, profile.model, multi_core=profile.conditions.multi_core)
-    layers_by_id = {index: subgraph.by_id for index, subgraph in subgraphs.items()}
+    layers_by_id = {index: subgraph.layers_by_id for index, subgraph in subgraphs.items()}
     has_ddr_counters = {index: counts_traffic(subgraph) for index, subgraph in subgraphs.items()}
     timed = {LayerKey(index, layer.id): layer for index, subgraph in subgraphs.items() for layer in subgraph.layers}
 
-    inference_cycles = {key: layer.cycles * subgraphs[key.subgraph].passes for key, layer in timed.items()}
+    inference_cycles = {key: layer.cycles * subgraphs[key.subgraph].runs_per_inference for key, layer in timed.items()}
     slowest_first = sorted(timed, key=lambda key: (-inference_cycles[key], key))
     running_totals = list(accumulate(inference_cycles[key] for key in slowest_first))
     network_cycles = sum(inference_cycles[key] for key in slowest_first) or 1
@@ -102,7 +102,7 @@ def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Pla
     for key, running_total in zip(slowest_first, running_totals, strict=True):
         layer = timed[key]
         subgraph_layers = layers_by_id[key.subgraph]
-        runs_per_inference = subgraphs[key.subgraph].passes
+        runs_per_inference = subgraphs[key.subgraph].runs_per_inference
         measured_cycles = layer.cycles if origin.measured else None
         own_twins = twins.get(key)
         assessed = recast(
@@ -191,11 +191,11 @@ def _total_breakdown(layers: Iterable[Layer]) -> TotalBreakdown | None:
 def _weights_against_memory(subgraphs: Sequence[Subgraph], model: Model, soc: Hardware | None) -> Weights | None:
     """The size of one network's weights, and the most of them that could stay on the chip."""
     total_bytes = _weight_bytes(subgraphs)
-    persistence = model.number("ENABLE_PERSIT_WT_ALLOC")  # TI's spelling; whether weights may stay on the chip
+    persistence = model.int_setting("ENABLE_PERSIT_WT_ALLOC")  # TI's spelling; whether weights may stay on the chip
     if total_bytes is None and persistence is None:
         return None
-    msmc_kb = model.number("MSMCSIZE_KB") or (soc.msmc_kb if soc else None)
-    l2_kb = model.number("L2MEMSIZE_KB") or (soc.l2_kb if soc else None)
+    msmc_kb = model.int_setting("MSMCSIZE_KB") or (soc.msmc_kb if soc else None)
+    l2_kb = model.int_setting("L2MEMSIZE_KB") or (soc.l2_kb if soc else None)
     on_chip_bytes = None
     if total_bytes and msmc_kb and l2_kb:
         # The on-chip memories are MSMC and L2. No artifact says how much of MSMC TIDL needs for tensors, but it is at
@@ -215,7 +215,7 @@ def _weights_against_memory(subgraphs: Sequence[Subgraph], model: Model, soc: Ha
 def _weight_bytes(subgraphs: Sequence[Subgraph]) -> int | None:
     """The total size of the network's weights. None if a row, a layer's type or a layer's weight size is missing."""
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
-    sizes = [layer.weight_bytes for layer in layers if layer.type in layer_types.WEIGHTED]
+    sizes = [layer.weight_bytes for layer in layers if layer.type in layer_types.WITH_WEIGHTS]
     rows_missing = any(subgraph.reconciliation.status == "incomplete" for subgraph in subgraphs)
     if rows_missing or not sizes or None in sizes or not all(layer.type for layer in layers):
         return None

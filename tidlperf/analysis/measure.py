@@ -29,7 +29,7 @@ from tidlperf.layer_types import type_numbered
 from tidlperf.messages import Datum
 from tidlperf.model.types import ModelLayer
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.profile.types import SAMPLE_FRAMES, Clock, TimedLayer, TimedSubgraph, evenly_spaced
+from tidlperf.profile.types import SAMPLE_FRAMES, Clock, TimedLayer, TimedSubgraph, evenly_spaced_indices
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.steps import Step, find_mixture, slower_than_damaged, slower_than_warm_up
 from tidlperf.sorting.types import SubgraphFrames
@@ -75,7 +75,7 @@ def measure(
     )
     # The first frame is reported apart, if it is intact and there are others to compare it with.
     has_first_frame = len(selection.frames) > 1 and first not in selection.damaged and selection.intact
-    sample_indices = evenly_spaced(len(used), SAMPLE_FRAMES) if selection.intact else []
+    sample_indices = evenly_spaced_indices(len(used), SAMPLE_FRAMES) if selection.intact else []
     outlier_count, outliers = find_outliers(selection, medians, log_names)
     compiled_layers = fit.model.layers if fit else ()
     subgraph = TimedSubgraph(

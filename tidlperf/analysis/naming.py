@@ -9,13 +9,13 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.analysis.pairing import Pairing, deployed_misfit, in_run_order, is_deployed_confirmed, mismatch, pair
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.files import model_name
 from tidlperf.model.types import Model
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import Conditions
 from tidlperf.sorting.types import Group, NetworkFrames, SubgraphFrames
-from tidlperf.units import listing
+from tidlperf.units import comma_list
 
 _MOST_LISTED = 16  # names in an error message
 
@@ -297,11 +297,11 @@ def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict
         picked[network] = [*earlier, index]
     if picked:
         return picked
-    known = listing((f"{number} ({name})" for number, (_, _, name) in enumerate(subgraphs, 1)), _MOST_LISTED)
+    known = comma_list((f"{number} ({name})" for number, (_, _, name) in enumerate(subgraphs, 1)), _MOST_LISTED)
     networks = ""
     if len(names) > 1:
-        networks = f"; or a network's name: {listing((name for name, _ in names), _MOST_LISTED)}"
-    raise usage(
+        networks = f"; or a network's name: {comma_list((name for name, _ in names), _MOST_LISTED)}"
+    raise usage_error(
         "There is no subgraph {wanted}.",
         "Give a number or a name: {known}{networks}.",
         wanted=repr(wanted),

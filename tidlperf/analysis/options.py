@@ -6,7 +6,7 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from tidlperf import limits
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.socs import soc_named
 
 Way = Literal["name", "stage"]  # to divide a model into sections, as --by takes it
@@ -30,7 +30,7 @@ class Options(Struct, frozen=True, kw_only=True):
         if self.soc is not None:
             soc_named(self.soc)  # it raises for an unknown one
         if self.fps is not None and self.budget_ms is not None:
-            raise usage("{--fps} and {--budget-ms} are two ways to set the budget.", "Give one of them.")
+            raise usage_error("{--fps} and {--budget-ms} are two ways to set the budget.", "Give one of them.")
         _require_range("{--clock-mhz}", self.clock_mhz, 1, 100_000)
         _require_range("{--warmup}", self.warmup, 0, limits.TABLES)
         for size in self.split or ():
@@ -49,7 +49,7 @@ def _require_range(what: str, value: float | str | None, least: float, most: flo
     """Refuses a value that is given and is not a number from `least` to `most`. `what` starts the message."""
     if value is None or (isinstance(value, Real) and least <= float(value) <= most):
         return
-    raise usage(
+    raise usage_error(
         what + " must be from {least:,} to {most:,}, but is {value}.",
         least=least,
         most=most,
@@ -68,6 +68,6 @@ class Choice(Struct, frozen=True):
 
     def check(self) -> None:
         if self.by not in (None, *get_args(Way)):
-            raise usage("{--by} must be name or stage, not {given}.", given=self.by)
+            raise usage_error("{--by} must be name or stage, not {given}.", given=self.by)
         if self.by and self.sections:
-            raise usage("{--by} and {--section} are two ways to divide the model.", "Give one of them.")
+            raise usage_error("{--by} and {--section} are two ways to divide the model.", "Give one of them.")

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.errors import InputError, refusal
+from tidlperf.errors import InputError, input_error
 from tidlperf.files import model_name
 from tidlperf.model.types import Model, ModelSubgraph
 from tidlperf.sorting.types import KnownModel, NetworkFrames, SubgraphFrames
@@ -292,7 +292,7 @@ def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> Inpu
     cause = "; ".join(causes) or f"it has only {plural(len(candidates), 'subgraph')}"
     frame = subgraph.frames[0]
     if fit.other_types:
-        return refusal(
+        return input_error(
             "model-mismatch",
             "{log}:{line}: the table and the artifacts (subgraph {name}) give different types for {layers}. "
             "They come from different models, or this table's Idx is not the layer's id.",
@@ -302,7 +302,7 @@ def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> Inpu
             name=fit.model.name,
             layers=layer_list(fit.other_types),
         )
-    return refusal(
+    return input_error(
         "model-mismatch",
         "{log}:{line}: the artifacts (subgraph {name}) belong to another model: {cause}.",
         "Pass the artifacts used for this run, or leave them out.",

@@ -17,7 +17,7 @@ from tidlperf.analysis.expectations import SLOWDOWN_AT_16_BITS
 from tidlperf.analysis.findings import BY_CODE
 from tidlperf.analysis.findings.rule import Pool
 from tidlperf.profile.network import Basis, Profile
-from tidlperf.profile.result import Budget, Finding, Goal, Needs, Result, Round, SmallerInput
+from tidlperf.profile.result import Budget, Finding, FixEffort, Goal, Result, Round, SmallerInput
 from tidlperf.profile.types import Layer, LayerKey, Section
 from tidlperf.units import to_ms
 
@@ -96,14 +96,14 @@ def _frames_to_shorten(result: Result) -> dict[Round, float]:
     With no budget, it is the sum of its networks' latencies.
     """
     if not result.round_times:
-        return {a_round: result.added_up(a_round, attrgetter("latency_ms")) or 0 for a_round in result.rounds}
+        return {a_round: result.sum_over_round(a_round, attrgetter("latency_ms")) or 0 for a_round in result.rounds}
     starts = {}
     for times in result.round_times:
-        judged_ms = times.at(result.goal) or times.typical_ms
-        starts[times.of] = judged_ms - implausible_ms(result.members(times.of))
+        judged_ms = times.ms_at_percentile(result.goal) or times.typical_ms
+        starts[times.round] = judged_ms - implausible_ms(result.profiles_with_calls(times.round))
     # A timed call can be shorter than its own measured parts. The miss then rests on the lower bound, so start there.
-    if result.judged_round and result.budget and result.budget.at_least_ms:
-        starts[result.judged_round] = max(starts[result.judged_round], result.budget.at_least_ms)
+    if result.budget_round and result.budget and result.budget.at_least_ms:
+        starts[result.budget_round] = max(starts[result.budget_round], result.budget.at_least_ms)
     return starts
 
 
@@ -233,11 +233,11 @@ def _with_savings(result: Result, budget: Budget, starting_ms: Mapping[Round, fl
         changes = list(changes)
         return max(ms_left_by(changes).values()) <= budget.budget_ms and _keep_their_rates(result, changes)
 
-    changes = result.changes
+    changes = result.fixable_findings
 
-    def cheapest_cost() -> Needs | None:
+    def cheapest_cost() -> FixEffort | None:
         """The cheapest kind of change, from a setting up to retraining, that suffices with the cheaper kinds."""
-        costs: tuple[Needs, ...] = get_args(Needs)
+        costs: tuple[FixEffort, ...] = get_args(FixEffort)
         for count, cost in enumerate(costs, 1):
             affordable = [change for change in changes if change.needs in costs[:count]]
             if suffice(_added_up(result, affordable, starting_ms)):
@@ -274,7 +274,7 @@ def _with_savings(result: Result, budget: Budget, starting_ms: Mapping[Round, fl
 
 def _may_save_enough(result: Result, budget: Budget) -> bool:
     """Whether the changes marked `may_save_more` could be enough, if their layers came down to their floors."""
-    layer_keys = {key for change in result.changes if change.may_save_more for key in change.keys}
+    layer_keys = {key for change in result.fixable_findings if change.may_save_more for key in change.keys}
     layers = [layer for layer in result.layers if layer.key in layer_keys]
     # The only such change is from 16 bits to 8, so the floors that count are those at 8 bits.
     spare_cycles = sum(
@@ -285,8 +285,8 @@ def _may_save_enough(result: Result, budget: Budget) -> bool:
 
 def _with_model_cuts(result: Result, budget: Budget) -> Budget:
     """The missed budget, with the last resorts: the sections to cut in the slowest network, and a smaller input."""
-    judged_round = next(times.of for times in result.round_times if times.of.networks == budget.networks)
-    slowest, calls = max(result.members(judged_round), key=_cycles_in_round)
+    judged_round = next(times.round for times in result.round_times if times.round.networks == budget.networks)
+    slowest, calls = max(result.profiles_with_calls(judged_round), key=_cycles_in_round)
     needed_ms = _must_go_ms(result, budget)
     budget = replace(budget, network_to_cut=slowest.number)
     if result.origin.has_times:
@@ -368,7 +368,7 @@ def _smaller_input(profile: Profile, calls: float, budget: Budget, needed_ms: fl
     map_layers = [layer for layer in layers if layer.type in layer_types.ON_FEATURE_MAPS and _has_pixels(layer)]
     # In a later subgraph, that layer's input would be an inner feature map and not the model's input.
     in_first_subgraph = (
-        map_layers and map_layers[0].key.subgraph == layers[0].key.subgraph and not profile.conditions.partial
+        map_layers and map_layers[0].key.subgraph == layers[0].key.subgraph and not profile.conditions.omits_a_subgraph
     )
     if not in_first_subgraph:
         return smaller

@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.frames import Selection, rounded_median
-from tidlperf.profile.types import TIME_REFERENCES, Reconciliation, Reference, Status, TimedSubgraph
+from tidlperf.profile.types import REFERENCES_PRINTED_AS_TIME, Reconciliation, Reference, Status, TimedSubgraph
 from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import MeanTime
 from tidlperf.units import to_ms
@@ -115,7 +115,7 @@ def _status(kind: Reference, reference: int, gap: int, mhz: float) -> Status:
 def at_other_clock(subgraph: TimedSubgraph, old_mhz: float, mhz: float) -> TimedSubgraph:
     """The subgraph at another clock. A reference that was printed as a time keeps its time, so its cycles change."""
     old = subgraph.reconciliation
-    if not (old.reference and old.reference in TIME_REFERENCES and old.reference_cycles):
+    if not (old.reference and old.reference in REFERENCES_PRINTED_AS_TIME and old.reference_cycles):
         return subgraph
     scale = mhz / old_mhz
     # Where the log printed a mean, `reference_cycles` was derived from it, so it is the mean that must be scaled.

@@ -1,10 +1,8 @@
 """The time of each real round: all that ran from one call of the most frequent network to its next.
 
-To users, a round is a frame. Its `members` are its networks, each with its calls in a typical round. A network's
-`highest` total is its most complete time. The levels of time, each holding the one before, are "layers", "network" (all
-the C7x's time), "parts" (with the copy-in) and "call".
-
-In a `Bounds`, `below` and `above` are the doubts that explain why `low` and `high` differ from the measured time.
+To users, a round is a frame. Its `members` are its networks, each with its calls in a typical round.
+The levels of time, each holding the one before, are "layers", "network" (all the C7x's time),
+"parts" (with the copy-in) and "call".
 """
 
 import math
@@ -16,10 +14,10 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.call_bounds import SORTING_DOUBTS, CallBounds, call_bounds
 from tidlperf.analysis.frames import NOTABLY_SLOWER
-from tidlperf.profile.bounds import Bounds, summed
+from tidlperf.profile.bounds import Bounds, sum_bounds
 from tidlperf.profile.doubts import Doubt, may_be_too_high, may_be_too_low, with_effect
 from tidlperf.profile.network import Profile, TimeLevel, Total
-from tidlperf.profile.result import MEDIAN, LateFrames, Lateness, Result, Round, RoundTimes, at_percentile
+from tidlperf.profile.result import MEDIAN, LateFrameCause, LateFrames, Result, Round, RoundTimes, at_percentile
 from tidlperf.profile.types import LayerKey, Subgraph, Timeline
 from tidlperf.trace.types import Array
 
@@ -32,17 +30,17 @@ def time_round(result: Result, of: Round, budget_ms: float | None = None) -> Rou
 
     `budget_ms` decides which frames count as late.
     """
-    members = [(profile, calls) for profile, calls in result.members(of) if profile.highest]
+    members = [(profile, calls) for profile, calls in result.profiles_with_calls(of) if profile.highest_total]
     if not members:
         return None
     bounds = {profile.number: call_bounds(profile) for profile, _ in members}
-    typical_ms = sum(profile.highest.ms * calls for profile, calls in members if profile.highest)
+    typical_ms = sum(profile.highest_total.ms * calls for profile, calls in members if profile.highest_total)
     no_frames = np.empty(0)
     without_frames = RoundTimes(
-        of=of,
+        round=of,
         typical_ms=typical_ms,
         ms=no_frames,
-        numbers=no_frames,
+        frame_numbers=no_frames,
         layers_ms=no_frames,
         queued_ms=no_frames,
         bounds=_typical_bounds(members, bounds),
@@ -70,16 +68,16 @@ def _with_the_calls(times: RoundTimes, profile: Profile) -> RoundTimes:
     return replace(
         times,
         ms=ms,
-        numbers=np.arange(len(ms)) + 1,
+        frame_numbers=np.arange(len(ms)) + 1,
         layers_ms=np.full(len(ms), layers_ms),
         queued_ms=np.zeros(len(ms)),
         # Each frame's bounds are the typical call's, shifted by its difference. A lower bound of 0 means that none is
         # known.
         low_ms=beyond_typical + times.bounds.low if times.bounds.low else np.zeros(len(ms)),
         high_ms=beyond_typical + times.bounds.high,
-        lost=0,
+        frames_lost=0,
         from_one_figure=False,
-        from_the_calls=True,
+        is_timed_by_caller=True,
         late=(),
     )
 
@@ -121,13 +119,13 @@ def _with_the_tables(
     return replace(
         without_frames,
         ms=ms[kept],
-        numbers=np.flatnonzero(kept) + 1,
+        frame_numbers=np.flatnonzero(kept) + 1,
         layers_ms=np.sum([calls.layers_ms for calls in subgraph_calls], axis=0)[kept],
         queued_ms=np.sum([calls.excess["waiting"].clip(0) for calls in subgraph_calls], axis=0)[kept],
         low_ms=low_ms[kept],
         high_ms=np.maximum(high_ms, low_ms)[kept],
-        lost=damaged_rounds + max(profile.conditions.tables_lost for profile, _ in members),
-        from_one_figure=any(_highest_timed_by_tables(profile) is not profile.highest for profile, _ in members),
+        frames_lost=damaged_rounds + max(profile.conditions.tables_lost for profile, _ in members),
+        from_one_figure=any(_highest_timed_by_tables(profile) is not profile.highest_total for profile, _ in members),
         late=tuple(_late_frames(subgraph_calls, ms, late)),
     )
 
@@ -151,13 +149,15 @@ def _is_sorting_unsure(members: Sequence[tuple[Profile, float]]) -> bool:
 
 def _typical_bounds(members: Sequence[tuple[Profile, float]], bounds: dict[int, CallBounds]) -> Bounds:
     """Bounds on a typical round's whole calls. `bounds` are those on one call, by network."""
-    parts = [bounds[profile.number].typical.times(calls) for profile, calls in members]
+    parts = [bounds[profile.number].typical.scaled_by(calls) for profile, calls in members]
     # One network's tables may have been read as two networks. Then only the slowest of them is a sure lower bound.
     if _is_sorting_unsure(members):
-        whole = summed(parts)
+        whole = sum_bounds(parts)
         sorting_doubts = (doubt for profile, _ in members for doubt in profile.doubts if doubt in SORTING_DOUBTS)
-        return replace(whole, low=max(part.low for part in parts), below=(*whole.below, *sorting_doubts))
-    return summed(parts)
+        return replace(
+            whole, low=max(part.low for part in parts), doubts_on_low=(*whole.doubts_on_low, *sorting_doubts)
+        )
+    return sum_bounds(parts)
 
 
 def bounds_at(result: Result, times: RoundTimes) -> Bounds:
@@ -167,9 +167,9 @@ def bounds_at(result: Result, times: RoundTimes) -> Bounds:
     usable.
     """
     goal = result.goal
-    members = result.members(times.of)
+    members = result.profiles_with_calls(times.round)
     frame_doubts: list[Doubt] = []
-    if not times.from_the_calls:
+    if not times.is_timed_by_caller:
         frame_doubts = [doubt for profile, _ in members for doubt in _frame_doubts(profile)]
     # "Uneven" frames differ too much for any one to be typical, so even the median is then taken from the frames.
     is_uneven = bool(with_effect(frame_doubts, "uneven"))
@@ -178,39 +178,39 @@ def bounds_at(result: Result, times: RoundTimes) -> Bounds:
 
     # The lower bound.
     if judge_by_frames and not may_be_too_high(frame_doubts):
-        with_lost_frames = np.append(times.low_ms, np.zeros(times.lost))  # a lost frame may have taken no time
+        with_lost_frames = np.append(times.low_ms, np.zeros(times.frames_lost))  # a lost frame may have taken no time
         bounds = replace(bounds, low=at_percentile(with_lost_frames, goal.percentile))
         if bounds.low < at_percentile(times.low_ms, goal.percentile):
-            bounds = replace(bounds, below=(*bounds.below, "frames-lost"))
+            bounds = replace(bounds, doubts_on_low=(*bounds.doubts_on_low, "frames-lost"))
 
     # The upper bound. If there is none, only add the doubt that the frames are too few to give the percentile.
     if math.isinf(bounds.high):
-        return bounds if times.at(goal) else bounds.doubted(["no-frames"])
-    late_calls_ms = 0 if times.from_the_calls else _late_calls_ms(members, goal.percentile)
+        return bounds if times.ms_at_percentile(goal) else bounds.widened_by(["no-frames"])
+    late_calls_ms = 0 if times.is_timed_by_caller else _late_calls_ms(members, goal.percentile)
     high_with_late_calls = bounds.high + late_calls_ms
     # The tables' times may be too low, yet the upper bound has none of their doubts. So it comes from a call that was
     # timed apart from the trace, and only that one figure can be used.
-    is_timed_apart = may_be_too_low(frame_doubts) and not set(frame_doubts) & set(bounds.above)
+    is_timed_apart = may_be_too_low(frame_doubts) and not set(frame_doubts) & set(bounds.doubts_on_high)
     if judge_by_frames and not is_timed_apart:
         bounds = _with_the_slow_frames(bounds, times, goal.percentile, is_uneven=is_uneven)
     elif goal.percentile > MEDIAN:
         bounds = _from_one_figure(result, times, bounds)
     if high_with_late_calls > bounds.high:
-        bounds = replace(bounds, high=high_with_late_calls, above=(*bounds.above, "calls-vary"))
+        bounds = replace(bounds, high=high_with_late_calls, doubts_on_high=(*bounds.doubts_on_high, "calls-vary"))
     return _doubted_if_too_few(bounds, result, times)
 
 
 def _doubted_if_too_few(bounds: Bounds, result: Result, times: RoundTimes) -> Bounds:
     """The bounds, without the upper one where the user named a percentile that so few frames cannot show."""
     goal = result.goal
-    members = result.members(times.of)
+    members = result.profiles_with_calls(times.round)
     # A timed call is a typical time already, so it needs no frames to show the median or a lower percentile.
     timed_call_suffices = all("call" in profile.totals for profile, _ in members) and goal.percentile <= MEDIAN
-    frames = len(times.ms) + times.lost
+    frames = len(times.ms) + times.frames_lost
     if not frames:
         frames = min(profile.frames_used for profile, _ in members)
     if goal.percentile_named and frames < goal.frames_needed and not timed_call_suffices:
-        return bounds.doubted(["few-frames" if frames > 1 else "no-frames"])
+        return bounds.widened_by(["few-frames" if frames > 1 else "no-frames"])
     return bounds
 
 
@@ -227,14 +227,15 @@ def _late_calls_ms(members: Sequence[tuple[Profile, float]], percentile: float) 
 
 def _with_the_slow_frames(bounds: Bounds, times: RoundTimes, percentile: float, *, is_uneven: bool) -> Bounds:
     """The bounds, with the upper one taken from the frames at the percentile."""
-    with_lost_frames = np.append(times.high_ms, np.full(times.lost, np.inf))  # a lost frame may have taken any time
+    # A lost frame may have taken any time.
+    with_lost_frames = np.append(times.high_ms, np.full(times.frames_lost, np.inf))
     high = at_percentile(with_lost_frames, percentile)
     if high > at_percentile(times.high_ms, percentile):
-        bounds = replace(bounds, above=(*bounds.above, "frames-lost"))
+        bounds = replace(bounds, doubts_on_high=(*bounds.doubts_on_high, "frames-lost"))
     # After a lasting slowdown, the last frames show the current time, even if they are too few to reach the percentile.
     last_frames_ms = float(times.high_ms[-_LASTING:].min())
     if is_uneven and last_frames_ms > high:
-        return replace(bounds, high=last_frames_ms, above=(*bounds.above, "mixed"))
+        return replace(bounds, high=last_frames_ms, doubts_on_high=(*bounds.doubts_on_high, "mixed"))
     return replace(bounds, high=high)
 
 
@@ -244,17 +245,17 @@ def _from_one_figure(result: Result, times: RoundTimes, bounds: Bounds) -> Bound
     A timed call, or a lone table, stands for every frame unless the user named the percentile. Otherwise there is no
     upper bound.
     """
-    members = result.members(times.of)
+    members = result.profiles_with_calls(times.round)
     has_only_one_figure = all("call" in profile.totals or profile.frames_used <= 1 for profile, _ in members)
     if result.goal.percentile_named or not has_only_one_figure:
-        return bounds.doubted(["no-frames"])
+        return bounds.widened_by(["no-frames"])
     # The typical round has only a fraction of a call of a network that runs now and then. A real frame may have all of
     # it.
     occasional = ((profile, calls) for profile, calls in members if calls < 1)
     more_ms = sum(call_bounds(profile).typical.high * (1 - calls) for profile, calls in occasional)
     if not more_ms:
         return bounds
-    return replace(bounds, high=bounds.high + more_ms, above=(*bounds.above, "no-frames"))
+    return replace(bounds, high=bounds.high + more_ms, doubts_on_high=(*bounds.doubts_on_high, "no-frames"))
 
 
 def _highest_timed_by_tables(profile: Profile) -> Total:
@@ -322,7 +323,7 @@ class _SubgraphCalls:
         self.ms = self._sum_by_round(tables_ms)
         self.layers_ms = self._sum_by_round(np.where(has_rows, tables_ms, self._usual_ms))
         self.lost = self._sum_by_round(~has_rows) > 0
-        self.excess: dict[Lateness, Array] = {
+        self.excess: dict[LateFrameCause, Array] = {
             "layers": self.layers_ms - self._calls * self._usual_ms,
             "waiting": np.zeros(self._count),
         }
@@ -375,10 +376,10 @@ class _SubgraphCalls:
         nearest 1.
         """
         adding_subgraph = min(self.profile.subgraphs, key=lambda subgraph: abs(subgraph.calls_per_inference - 1))
-        if not self.profile.highest or self.subgraph is not adding_subgraph:
+        if not self.profile.highest_total or self.subgraph is not adding_subgraph:
             return
         self._inferences = self._calls / self.subgraph.calls_per_inference
-        rest_ms = (self.profile.highest.ms - timed.ms) / self.subgraph.calls_per_inference
+        rest_ms = (self.profile.highest_total.ms - timed.ms) / self.subgraph.calls_per_inference
         self.ms = self.ms + self._calls * rest_ms
         self._usual_ms += rest_ms
 
@@ -402,7 +403,7 @@ class _SubgraphCalls:
         Over all the network's subgraphs, the parts add up to `bound_ms + slope * (the round's ms - typical_ms)` for one
         inference. The constant terms count once, since `_inferences` is 0 for all but one subgraph.
         """
-        typical_ms = self.profile.highest.ms if self.profile.highest else 0
+        typical_ms = self.profile.highest_total.ms if self.profile.highest_total else 0
         moved: Array = slope * self.ms + self._inferences * (bound_ms - slope * typical_ms)
         return moved
 
@@ -446,7 +447,7 @@ def _calls_in_each_round(
 
 def _late_frames(subgraph_calls: Sequence[_SubgraphCalls], ms: Array, late: Array) -> Iterator[LateFrames]:
     """The frames marked in `late`, grouped by the cause and the network that added most to each."""
-    groups: dict[tuple[Lateness, int], list[_SubgraphCalls]] = {}
+    groups: dict[tuple[LateFrameCause, int], list[_SubgraphCalls]] = {}
     for calls in subgraph_calls:
         for cause in calls.excess:
             groups.setdefault((cause, calls.profile.number), []).append(calls)

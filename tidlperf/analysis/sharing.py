@@ -19,8 +19,8 @@ from tidlperf.analysis.call_bounds import on_any_clock
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.reconcile import GAP_LIMIT
 from tidlperf.analysis.rounds import bounds_at, time_round
-from tidlperf.errors import refusal, usage
-from tidlperf.profile.bounds import Bounds, all_fit, summed
+from tidlperf.errors import input_error, usage_error
+from tidlperf.profile.bounds import Bounds, combine_rulings, sum_bounds
 from tidlperf.profile.doubts import Doubt, gravest_first
 from tidlperf.profile.network import CoreUse, Profile, Total
 from tidlperf.profile.result import (
@@ -36,7 +36,7 @@ from tidlperf.profile.result import (
 )
 from tidlperf.socs import MOST_CORES, SOCS
 from tidlperf.trace.types import Array
-from tidlperf.units import listing
+from tidlperf.units import comma_list
 
 _MOST_SWAPPED = 5  # networks whose names are guessed; with more, the orders are too many to try
 _MOST_MOVED = 12  # networks; with more, no moves to other cores are searched for
@@ -51,7 +51,9 @@ def placed(result: Result, options: Options) -> Result:
     profiles = list(result.profiles)
     for number, rate in rates.items():
         if profiles[number].latency is None or not profiles[number].subgraphs:
-            raise refusal("no-table", "{--rate} needs the network's time on the C7x.", "Give a trace with its tables.")
+            raise input_error(
+                "no-table", "{--rate} needs the network's time on the C7x.", "Give a trace with its tables."
+            )
         profiles[number] = replace(profiles[number], rate_hz=rate)
     for number, core in cores.items():
         _require_core(result, profiles[number], core, given=True)
@@ -86,10 +88,10 @@ def _require_core(result: Result, profile: Profile, core: float, *, given: bool)
         "possible": list(map(str, possible)),
     }
     if given and possible:
-        raise usage(
+        raise usage_error(
             "{name} cannot run on {where}: {soc} has {count:#C7x core}.", "{--core} can be {possible:or}.", **evidence
         )
-    raise usage(
+    raise usage_error(
         "{name} ran on {where}, but {soc} has {count:#C7x core}.", "Set {--soc} to the SoC that it ran on.", **evidence
     )
 
@@ -99,17 +101,19 @@ def _by_network(result: Result, option: str, given: Sequence[tuple[str, float]] 
     numbers = {profile.name: profile.number for profile in result.profiles}
     values: dict[int, float] = {}
     for name, value in given or ():
-        number = 0 if result.only and not name else numbers.get(name)
+        number = 0 if result.sole_profile and not name else numbers.get(name)
         if number is None:
-            raise usage(
+            raise usage_error(
                 "{option:option}: there is no network {name}." if name else "{option:option} needs a network's name.",
                 "Give one of these names: {known}.",
                 option=option,
                 name=repr(name),
-                known=listing(numbers, _MOST_LISTED),
+                known=comma_list(numbers, _MOST_LISTED),
             )
         if values.setdefault(number, value) != value:
-            raise usage("{option:option} is given twice for {name}.", "Give one value.", option=option, name=repr(name))
+            raise usage_error(
+                "{option:option} is given twice for {name}.", "Give one value.", option=option, name=repr(name)
+            )
     return values
 
 
@@ -147,11 +151,13 @@ class _Demand(Struct, frozen=True, kw_only=True):
         """Bounds on `ms`, a time for which the network occupies its core. Untimed nodes on Arm do not widen them."""
         total = self.on_c7x
         # The clock's uncertainty is known for the total, and is scaled from there to `ms`.
-        bounds = on_any_clock(self.profile, total).times(ms / (total.ms or 1))
+        bounds = on_any_clock(self.profile, total).scaled_by(ms / (total.ms or 1))
         # The C7x also works between the layers. That was not timed, so allow up to `GAP_LIMIT` of its time for it.
         if total.level == "layers":
-            bounds = replace(bounds, high=bounds.high / (1 - GAP_LIMIT), above=(*bounds.above, "call-untimed"))
-        return bounds.doubted(doubt for doubt in total.doubts if doubt != "arm-untimed")
+            bounds = replace(
+                bounds, high=bounds.high / (1 - GAP_LIMIT), doubts_on_high=(*bounds.doubts_on_high, "call-untimed")
+            )
+        return bounds.widened_by(doubt for doubt in total.doubts if doubt != "arm-untimed")
 
     def after_waiting(self, wait_ms: float, bounds: Bounds | None = None) -> RoundTimes:
         """The network's times if each call waits `wait_ms` for its core. `bounds` are on that wait.
@@ -174,7 +180,7 @@ class _Demand(Struct, frozen=True, kw_only=True):
             times,
             typical_ms=times.typical_ms + added_to_typical(wait_ms),
             ms=times.ms + added_to_each(wait_ms),
-            bounds=summed(
+            bounds=sum_bounds(
                 [times.bounds, replace(bounds, low=added_to_typical(bounds.low), high=added_to_typical(bounds.high))]
             ),
             low_ms=times.low_ms + added_to_each(bounds.low),
@@ -206,11 +212,11 @@ class _Board:
     def worst_ms(self, demand: _Demand) -> float | None:
         """The network's call at the goal's percentile, with its worst wait."""
         wait_ms = self.wait_ms(demand)
-        return None if wait_ms is None else demand.after_waiting(wait_ms).at(self._goal)
+        return None if wait_ms is None else demand.after_waiting(wait_ms).ms_at_percentile(self._goal)
 
     def call_ms(self, demand: _Demand) -> float:
         """The network's call with no wait: at the goal's percentile, or else the typical one."""
-        return demand.times.at(self._goal) or demand.times.typical_ms
+        return demand.times.ms_at_percentile(self._goal) or demand.times.typical_ms
 
     def is_late(self, demand: _Demand) -> bool:
         return (self.worst_ms(demand) or 0) > (self._goal.budget_ms or math.inf)
@@ -256,7 +262,7 @@ def share(result: Result) -> Shared | None:
             load=demand.load,
             wait_ms=board.wait_ms(demand),
             worst_latency_ms=board.worst_ms(demand),
-            call_ms=demand.times.at(goal),
+            call_ms=demand.times.ms_at_percentile(goal),
         )
         for demand in demands
     }
@@ -277,11 +283,11 @@ def _with_its_wait(board: _Board, demand: _Demand, shared_doubts: tuple[Doubt, .
     waits = []
     for other in board.beside(demand):
         if other.holds_ms is None:  # its time at the percentile is unknown, so the wait has no upper bound
-            waits.append(other.time_on_c7x(other.mean_ms).doubted(["no-frames"]))
+            waits.append(other.time_on_c7x(other.mean_ms).widened_by(["no-frames"]))
         else:
             waits.append(other.time_on_c7x(other.holds_ms))
-    times = demand.after_waiting(board.wait_ms(demand) or 0, summed(waits))
-    bounds = times.bounds.doubted(shared_doubts)
+    times = demand.after_waiting(board.wait_ms(demand) or 0, sum_bounds(waits))
+    bounds = times.bounds.widened_by(shared_doubts)
     if not bounds.low:  # then no single frame has a lower bound either
         times = replace(times, low_ms=np.zeros(len(times.ms)))
     return replace(times, bounds=bounds)
@@ -295,7 +301,7 @@ def _rates(result: Result) -> dict[int, float]:
     """
     rates = {profile.number: profile.rate_hz for profile in result.profiles if profile.rate_hz}
     for turns in result.in_turns:
-        members = result.members(turns)
+        members = result.profiles_with_calls(turns)
         rounds_per_second = [rates[profile.number] / calls for profile, calls in members if profile.rate_hz]
         if rounds_per_second:
             for profile, calls in members:
@@ -323,7 +329,7 @@ def _demands(result: Result) -> Iterator[_Demand]:
         holds_ms: float | None = layers_ms + outside_ms
         if result.goal.percentile != MEDIAN and len(times.ms) > 1:
             holds_ms = at_percentile(times.layers_ms, result.goal.percentile) + outside_ms
-        elif times.at(result.goal) is None:
+        elif times.ms_at_percentile(result.goal) is None:
             holds_ms = None
         mean_layers_ms = float(times.layers_ms.mean()) if len(times.ms) else layers_ms
         yield _Demand(
@@ -355,17 +361,17 @@ def _core_load(result: Result, board: _Board, core: int, shared_doubts: tuple[Do
     """One core's load, and whether that is under 100% with each call ending within its period."""
     demands = [demand for demand in board.demands if core in demand.cores]
     load = board.loads[core]
-    load_bounds = summed(demand.time_on_c7x(demand.mean_ms).times(demand.rate_hz / 1000) for demand in demands)
-    load_bounds = load_bounds.doubted(shared_doubts)
+    load_bounds = sum_bounds(demand.time_on_c7x(demand.mean_ms).scaled_by(demand.rate_hz / 1000) for demand in demands)
+    load_bounds = load_bounds.widened_by(shared_doubts)
     if _has_an_unrated_network(result, board, core):
-        load_bounds = load_bounds.doubted(["core-shared"])
+        load_bounds = load_bounds.widened_by(["core-shared"])
     # A call must end within its period. That check depends on which network has which rate, so only that doubt applies.
     name_doubts = [doubt for doubt in shared_doubts if doubt == "name-guessed"]
     period_rulings = {}
     for demand in demands:
-        call_bounds = bounds_at(result, demand.times).doubted(name_doubts)
-        period_rulings[demand.profile.number] = call_bounds.held_to(1000 / demand.rate_hz, board.call_ms(demand))
-    ruling = all_fit([load_bounds.held_to(_FULL, load), *period_rulings.values()])
+        call_bounds = bounds_at(result, demand.times).widened_by(name_doubts)
+        period_rulings[demand.profile.number] = call_bounds.check_limit(1000 / demand.rate_hz, board.call_ms(demand))
+    ruling = combine_rulings([load_bounds.check_limit(_FULL, load), *period_rulings.values()])
     total_doubts = gravest_first(
         doubt for demand in demands for doubt in demand.on_c7x.doubts if doubt != "arm-untimed"
     )
@@ -484,7 +490,7 @@ def _pre_emption(board: _Board, goal: Goal) -> PreEmption | None:
     for demand in board.demands:
         if not board.is_late(demand):
             continue
-        fits_alone = (demand.after_waiting(0).at(goal) or math.inf) <= (goal.budget_ms or 0)
+        fits_alone = (demand.after_waiting(0).ms_at_percentile(goal) or math.inf) <= (goal.budget_ms or 0)
         # Pre-emption only changes the order of work, so it cannot help on an overloaded core.
         if fits_alone and all(board.loads[core] < 1 for core in demand.cores):
             late_by_waiting.append(demand)
@@ -496,7 +502,7 @@ def _pre_emption(board: _Board, goal: Goal) -> PreEmption | None:
         return None
     # Pre-emption happens only between layers, so the worst wait is the others' longest layer.
     longest_layer = max((layer for other in others for layer in other.profile.layers), key=lambda layer: layer.table_ms)
-    latency_ms = urgent.after_waiting(longest_layer.table_ms).at(goal) or 0
+    latency_ms = urgent.after_waiting(longest_layer.table_ms).ms_at_percentile(goal) or 0
     return PreEmption(
         urgent=urgent.profile.number,
         others=tuple(other.profile.number for other in others),

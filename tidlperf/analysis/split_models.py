@@ -7,8 +7,8 @@ from msgspec.structs import replace
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.naming import distinct_names
 from tidlperf.analysis.pairing import pair, tables_of
-from tidlperf.errors import usage
-from tidlperf.files import joined_name, model_name
+from tidlperf.errors import usage_error
+from tidlperf.files import joined_model_name, model_name
 from tidlperf.model.types import Model, Node, Partition, Setting
 from tidlperf.sorting.types import Group, NetworkFrames
 
@@ -68,7 +68,7 @@ def _parts_of(network: NetworkFrames, models: Sequence[Model], ran_alone: set[st
 def _joined_model(parts: Sequence[Model], network: NetworkFrames) -> Model:
     """One model with the subgraphs and nodes of all the parts, and the settings on which they agree."""
     if len({part.batch_rounds for part in parts}) > 1:
-        raise usage(
+        raise usage_error(
             "These models run their batches in different numbers of rounds, so they cannot be one network.",
             "Leave {--split} out.",
         )
@@ -84,7 +84,7 @@ def _joined_model(parts: Sequence[Model], network: NetworkFrames) -> Model:
     if has_all_parts and all(part.layer_counts for part in parts):
         layer_counts = tuple(count for part in parts for count in part.layer_counts)
     return Model(
-        name=model_name(network.folder or "") or joined_name(part.name for part in parts),
+        name=model_name(network.folder or "") or joined_model_name(part.name for part in parts),
         subgraphs=tuple(replace(subgraph, name=name) for subgraph, name in zip(subgraphs, names, strict=True)),
         spare=tuple(spare for part in parts for spare in part.spare if spare.name not in names),
         # With a part missing, the other parts' nodes on Arm would pass for all of them. So the partition is dropped,

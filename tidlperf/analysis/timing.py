@@ -30,8 +30,8 @@ from tidlperf.profile.types import (
     MEASURED,
     Clock,
     Conditions,
+    CycleOrigin,
     Diagnosis,
-    Origin,
     Reconciliation,
     TimedLayer,
     TimedSubgraph,
@@ -55,7 +55,7 @@ class TimedNetwork(Struct, frozen=True, kw_only=True):
     warnings: list[Notice]
     subgraphs: list[TimedSubgraph] = field(default_factory=list)
     conditions: Conditions = Conditions()
-    origin: Origin = MEASURED
+    origin: CycleOrigin = MEASURED
     diagnosis: Diagnosis | None = None
     measured: tuple[Measured, ...] = ()
 
@@ -273,7 +273,7 @@ def _from_models(models: Sequence[Model], options: Options) -> list[TimedNetwork
     return picked
 
 
-def _estimated_network(model: Model, target: Target, name: str, group: int, origin: Origin) -> TimedNetwork:
+def _estimated_network(model: Model, target: Target, name: str, group: int, origin: CycleOrigin) -> TimedNetwork:
     """The network of a model with no trace. Its cycles are estimates or floors, as `origin` says."""
     subgraphs = unmeasured_subgraphs(model, origin, target)
     with_figures = {subgraph.name for subgraph in subgraphs}
@@ -335,8 +335,8 @@ def _without_tables(inputs: Inputs, sorting: Sorting, *, table_required: bool) -
         tracing_off = validity.tracing_off(model)
         if diagnosis == "no-table" and tracing_off:  # a setting in the config is then the likely cause
             hints.append(message("{file} has {key} = 0.", file=tracing_off.file, key=tracing_off.evidence["key"]))
-        hints += [warning.located for warning in inputs.skipped]
-        raise InputError(diagnosis, cause.located.then(*hints))
+        hints += [warning.message_with_location for warning in inputs.skipped]
+        raise InputError(diagnosis, cause.message_with_location.followed_by(*hints))
     if diagnosis == "no-table" and validity.nothing_offloaded(inputs.arm_profile):
         diagnosis = "not-offloaded"
         warnings = []  # the profile's own warning says it
@@ -360,7 +360,7 @@ def is_estimated(model: Model) -> bool:
     return all(any(map(_estimated_cycles, subgraph.layers)) for subgraph in model.subgraphs)
 
 
-def unmeasured_subgraphs(model: Model, origin: Origin, target: Target) -> list[TimedSubgraph]:
+def unmeasured_subgraphs(model: Model, origin: CycleOrigin, target: Target) -> list[TimedSubgraph]:
     """The model's subgraphs, with the compiler's estimates or with floors for cycles, as `origin` says.
 
     A subgraph with no figure at all is left out, and not shown as costing nothing.
@@ -381,7 +381,7 @@ def _estimated_cycles(layer: ModelLayer) -> int | None:
     return layer.estimate.cycles if layer.estimate else None
 
 
-def _unmeasured_subgraph(compiled: ModelSubgraph, origin: Origin, rates: Rates, model: Model) -> TimedSubgraph:
+def _unmeasured_subgraph(compiled: ModelSubgraph, origin: CycleOrigin, rates: Rates, model: Model) -> TimedSubgraph:
     """One subgraph, with an estimate or a floor as each layer's cycles. Layers with neither are its untimed ones."""
     by_id = {layer.id: layer for layer in compiled.layers}
     layers_are_onnx_nodes = model.layer_source != "artifacts"

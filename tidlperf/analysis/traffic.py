@@ -142,15 +142,15 @@ def _by_compiler(profile: Profile) -> Traffic:
     The sum of the layers' estimates is preferred, if it is complete. Otherwise the compiler's own total is used.
     """
     model = profile.model
-    is_per_item = model.mode == THROUGHPUT_MODE  # then the estimates are of one item of a batch
+    is_per_item = model.inference_mode == THROUGHPUT_MODE  # then the estimates are of one item of a batch
     estimates: list[tuple[Traffic, float]] = []  # each layer's estimate, and how often it runs in one inference
     for subgraph in profile.subgraphs:
-        repeats = subgraph.passes
+        repeats = subgraph.runs_per_inference
         if is_per_item and profile.batch:
             repeats = subgraph.calls_per_inference * profile.batch
-        for layer in subgraph.placed_layers:
+        for layer in subgraph.layers_in_model_order:
             if layer.type not in layer_types.NEVER_TIMED:
-                estimates.append((_estimate(layer, subgraph.by_id), repeats))
+                estimates.append((_estimate(layer, subgraph.layers_by_id), repeats))
     plausible_mb = round(sum((estimate.ddr_mb or 0) * times for estimate, times in estimates), 6)
     implausible_mb = round(sum((estimate.ddr_implausible_mb or 0) * times for estimate, times in estimates), 6)
     each_has_an_estimate = all(estimate != Traffic() for estimate, _ in estimates)

@@ -132,7 +132,7 @@ def _failure_warning(log: Log, *, is_last_part: bool) -> Notice | None:
         # The cause is kept as plain text in the warning's evidence, and its full message follows the warning's own.
         cause = Audience.COMMAND_LINE.say(failure.message).rstrip(".")
         warning = notice(Warn.FAILED_RUN, name, failure.line, cause=cause)
-        return replace(warning, message=warning.message.then(failure.message))
+        return replace(warning, message=warning.message.followed_by(failure.message))
     if not log.tables:
         return None
     if is_last_part and not log.segments[-1].tables and _ends_unmeasured(log):
@@ -191,7 +191,7 @@ def inflation(file: str, facts: Facts, model: Model, subgraphs: Sequence[TimedSu
 def _level_settings(file: str, facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> Iterator[Inflation]:
     """Each debug or dump level in force, harmless ones too: from the log, the recorded variables and the config."""
     # enableLayerPerfTraces forces level 1, whatever debugTraceLevel says.
-    forces_level_1 = model.number("enableLayerPerfTraces", kind="inference") == 1
+    forces_level_1 = model.int_setting("enableLayerPerfTraces", kind="inference") == 1
     forces_level_1 |= any(indicator.value == "1" for indicator in facts.indicators_of("perf-traces"))
     names_by_kind: dict[IndicatorKind, str] = {"debug-level": "debug level", "write-trace-level": "writeTraceLevel"}
     if not forces_level_1:
@@ -208,7 +208,7 @@ def _level_settings(file: str, facts: Facts, model: Model, subgraphs: Sequence[T
     level_key = "enableLayerPerfTraces" if forces_level_1 else "debugTraceLevel"
     for key in (level_key, "writeTraceLevel"):
         if setting := model.setting(key, kind="inference"):
-            yield Inflation("setting", setting.file, key=key, level=model.number(key, kind="inference"))
+            yield Inflation("setting", setting.file, key=key, level=model.int_setting(key, kind="inference"))
 
 
 def _may_be_tvm(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> bool:
@@ -229,7 +229,7 @@ def _may_be_tvm(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) 
 
 def tracing_off(model: Model) -> Notice | None:
     """The warning that the inference config turns tracing off: it sets one of two keys to 0, and neither to more."""
-    levels = {key: model.number(key, kind="inference") for key in ("debugTraceLevel", "enableLayerPerfTraces")}
+    levels = {key: model.int_setting(key, kind="inference") for key in ("debugTraceLevel", "enableLayerPerfTraces")}
     set_to_zero = [key for key, level in levels.items() if level == 0]
     if any(levels.values()) or not set_to_zero:
         return None
@@ -245,13 +245,13 @@ def several_cores(model: Model, subgraphs: Sequence[TimedSubgraph]) -> SeveralCo
     if any(subgraph.multi_core for subgraph in model.subgraphs):
         return SeveralCores("layer-modes")
     # Mode 0 uses one core. In throughput mode each core runs a whole inference, so that is not divided either.
-    if model.mode in (0, THROUGHPUT_MODE):
+    if model.inference_mode in (0, THROUGHPUT_MODE):
         return None
-    cores = model.number("NUMCORES") or 1
+    cores = model.int_setting("NUMCORES") or 1
     if cores > 1:
         return SeveralCores("device-config", cores)
     cores = model.stated_cores or 1
-    if cores > 1 and model.mode:  # the option for the cores counts only together with a multi-core mode
+    if cores > 1 and model.inference_mode:  # the option for the cores counts only together with a multi-core mode
         return SeveralCores("compile-options", cores)
     return None
 

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.options import Options, Way
 from tidlperf.api.results import Comparison, Diff, Report
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.inputs.loading import Loaded, load_request
 from tidlperf.inputs.request import FilePath, Paths, Request, Source, as_path, listed, make_request
 from tidlperf.inputs.runs import load_runs
@@ -115,7 +115,7 @@ def compare(
     """
     is_open_file = hasattr(runs, "read")
     if isinstance(runs, Iterable) and not (isinstance(runs, Sequence) or is_open_file):  # such as a set or a glob
-        raise usage("compare takes a list of runs, since their order matters.", "Try sorted(...).")
+        raise usage_error("compare takes a list of runs, since their order matters.", "Try sorted(...).")
     run_list: list[Report | Source] = listed(runs)
     # `in_brief` skips each run's findings and layer counters, which a comparison does not show.
     request = replace(_shared_request(keywords, run_list), in_brief=True)
@@ -186,7 +186,7 @@ def _as_report(run: Report | Source, request: Request) -> Report:
 def _shared_request(keywords: dict[str, Any], runs: Sequence[object]) -> Request:
     """The request that `load`'s keywords make for several runs. It refuses keywords that no run would use."""
     if keywords and all(isinstance(run, Report) for run in runs):
-        raise usage(
+        raise usage_error(
             "{keyword}= would change nothing, since the runs are already loaded.",
             "Pass it to load().",
             keyword=next(iter(keywords)),
@@ -202,4 +202,6 @@ def _section_pairs(sections: Mapping[str, str] | None) -> list[tuple[str, str]]:
     if isinstance(sections, Mapping):
         if all(isinstance(name, str) and isinstance(spec, str) for name, spec in sections.items()):
             return list(sections.items())
-    raise usage("sections maps names to text, as in {example}.", example='{"backbone": "1-61", "tail": "decoder/*"}')
+    raise usage_error(
+        "sections maps names to text, as in {example}.", example='{"backbone": "1-61", "tail": "decoder/*"}'
+    )

@@ -14,11 +14,11 @@ from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.options import Options
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.comparison.gate import gate_change
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.inputs.loading import Loaded
 from tidlperf.inputs.request import FilePath, as_path, listed
 from tidlperf.inputs.runs import Unread, comparison_of, diff_of
-from tidlperf.levels import LevelName, level_named
+from tidlperf.levels import LevelName, redaction_level_named
 from tidlperf.messages import Audience
 from tidlperf.notices import Notice
 from tidlperf.profile.network import Profile
@@ -87,7 +87,7 @@ class Shown:
 
     def to_dict(self) -> dict[str, Any]:
         """All of it, warnings and totals included, under the JSON's keys."""
-        data: dict[str, Any] = json.loads(to_line(formats.stored(self._subject)))
+        data: dict[str, Any] = json.loads(to_line(formats.json_record(self._subject)))
         return data
 
     @property
@@ -102,7 +102,7 @@ class Shown:
         It replaces only an empty file, or an earlier output in the same format.
         """
         path = as_path(path)
-        formats.save(self._subject, formats.choose(path, format, self._formats), path, self._paths)
+        formats.save(self._subject, formats.choose_format(path, format, self._formats), path, self._paths)
         return path
 
     def __repr__(self) -> str:
@@ -167,10 +167,10 @@ class Report(Shown):
 
     def _only_network(self, column: str) -> Profile:
         """The report's one network. With several, the error points to `column` of `networks`."""
-        if profile := self._result.only:
+        if profile := self._result.sole_profile:
             return profile
         names = [profile.name for profile in self._result.profiles]
-        raise usage(
+        raise usage_error(
             "This report has several networks ({names:list}).",
             "Read .networks.{column}, or load one with {--subgraph}.",
             names=names,
@@ -181,7 +181,7 @@ class Report(Shown):
         """One row of `layers`. Where several subgraphs have that id, give its `key`, such as "2:7"."""
         keys = [layer.label for layer in layers_called(self._result, str(id))]
         if len(keys) > 1:
-            raise usage(
+            raise usage_error(
                 "Several subgraphs have a layer {id}.", "Give one of: {keys:list}.", id=id, keys=map(repr, keys)
             )
         row: Series = self.layers.set_index("key", drop=False).loc[keys].iloc[0]
@@ -291,7 +291,7 @@ class Report(Shown):
 
         request = TicketRequest(
             path=as_path(path),
-            level=level_named(redact),
+            level=redaction_level_named(redact),
             sdk=sdk,
             note=note,
             attachments=tuple(map(as_path, listed(attach))),

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 
 from tidlperf import formats
 from tidlperf.cli import console, options
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.files import path_text
 from tidlperf.inputs.request import Request
-from tidlperf.levels import LevelName, level_named
+from tidlperf.levels import LevelName, redaction_level_named
 from tidlperf.messages import Audience, Command, Message
 from tidlperf.units import layer_list
 from tidlperf.views.document import View
@@ -60,7 +60,7 @@ def report(
       tidlperf report artifacts    # no board yet: estimates
       tidlperf report model.onnx --soc am62a    # not compiled yet: its work
     """
-    outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
+    outputs = formats.choose_outputs(output, format_name, formats.COMMAND_LINE_DOCUMENTS)
     loaded = console.read(request, traces, outputs)
     view = View(top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections))
     _write_report(loaded, outputs, view, fail_over_budget=fail_over_budget)
@@ -118,7 +118,7 @@ def graph(
       tidlperf graph trace.txt --model artifacts --onnx model.onnx --format netron -o timings.json
     """
     outputs = []
-    for chosen in formats.choose_each(output, format_name, formats.PICTURES):
+    for chosen in formats.choose_outputs(output, format_name, formats.PICTURES):
         default_path = Path(chosen.form.default_file or f"graph.{chosen.form.name}")
         outputs.append(replace(chosen, path=chosen.path or default_path))
     loaded = console.read(request, traces, outputs)
@@ -156,7 +156,7 @@ def diff(
     from tidlperf.inputs.kinds import sides_of_a_diff
 
     sides = sides_of_a_diff(paths or (), request.for_every_run(), model_after)
-    outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
+    outputs = formats.choose_outputs(output, format_name, formats.COMMAND_LINE_DOCUMENTS)
     runs = [console.read(side, side.traces, outputs) for side in sides]
     _write_diff(runs, request, outputs, fail_above, fail_over_budget=fail_over_budget)
 
@@ -175,7 +175,7 @@ def _write_diff(
     after = runs[1] if len(runs) > 1 else None  # a lone run is a ticket that holds both sides
     change = diff_of(runs[0], after, request.options)
     if fail_over_budget and not change.after.goal.budget_ms:
-        raise usage(_NO_BUDGET)
+        raise usage_error(_NO_BUDGET)
     outcomes = _change_outcomes(change.gate_input, fail_above)
     if fail_over_budget:
         (budget_outcome,) = _budget_outcomes(change.after, options_unused(runs))
@@ -218,10 +218,10 @@ def compare(
     shared_request = replace(request, in_brief=True).for_every_run()
     goal = goal_of(request.options)
     if fail_over_budget and not goal.budget_ms:
-        raise usage(_NO_BUDGET)
+        raise usage_error(_NO_BUDGET)
     if list(map(str, runs or ())).count("-") > 1:
-        raise usage("Only one run can be standard input.")
-    outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
+        raise usage_error("Only one run can be standard input.")
+    outputs = formats.choose_outputs(output, format_name, formats.COMMAND_LINE_DOCUMENTS)
     loaded, notes = load_runs(runs or (), lambda sources: console.read(shared_request, sources, outputs), baseline)
     comparison = comparison_of(loaded, goal, notes, baseline)
     _write_comparison(comparison, loaded, outputs, fail_above, fail_over_budget=fail_over_budget)
@@ -323,12 +323,12 @@ def bench(
     # A diff can take its budget from the saved report that is its baseline.
     may_have_a_saved_budget = bench_request.earlier_run and bench_request.kind == "diff"
     if fail_over_budget and not (goal.budget_ms or may_have_a_saved_budget):
-        raise usage(_NO_BUDGET)
+        raise usage_error(_NO_BUDGET)
     if fail_above is not None and bench_request.kind == "report":
-        raise usage("{--fail-above} needs a second model, or an earlier run as {--baseline}.")
+        raise usage_error("{--fail-above} needs a second model, or an earlier run as {--baseline}.")
     if bench_request.kind != "report" and (top or layer or order != "cycles"):
-        raise usage("{--top}, {--order} and {--layer} are for the report on one model.")
-    outputs = formats.choose_each(output, format_name, formats.OF_A_COMMAND)
+        raise usage_error("{--top}, {--order} and {--layer} are for the report on one model.")
+    outputs = formats.choose_outputs(output, format_name, formats.COMMAND_LINE_DOCUMENTS)
     recordings = [Path(path) for path in (bench_request.earlier_run, trace) if path]
     console.check_targets(outputs, bench_request.kind, recordings)
     runs = run_bench(bench_request, request, lambda run: console.read(run, run.traces, outputs))
@@ -384,7 +384,7 @@ def ticket(
 
     # A log with no cycle table makes a ticket too, which then says why there is none.
     loaded = console.read(replace(request, table_required=False), traces)
-    level = level_named(redact)
+    level = redaction_level_named(redact)
     ticket_request = TicketRequest(
         path=options.only_output(output, "ticket.zip"),
         level=level,

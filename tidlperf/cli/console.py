@@ -20,10 +20,10 @@ from msgspec.structs import replace
 
 from tidlperf import formats
 from tidlperf.errors import InputError, TidlperfError, UsageError
-from tidlperf.files import has_content, path_text, write_or_discard, write_together
+from tidlperf.files import has_content, path_text, write_all_or_none, write_or_discard
 from tidlperf.inputs.request import Request, Source
 from tidlperf.messages import Audience, Command, Message
-from tidlperf.notices import Notice, once_for_all_runs
+from tidlperf.notices import Notice, merge_across_runs
 from tidlperf.views.document import Screen, View
 from tidlperf.views.text import printable
 
@@ -212,7 +212,7 @@ def check_targets(outputs: Sequence[formats.Output], kind: str, inputs: Sequence
     """Refuse an output that would overwrite one of the inputs, or a file that is no earlier output of its kind."""
     for output in outputs:
         if output.file:
-            formats.check_target(output.file, output.form, kind, inputs)
+            formats.check_overwrite(output.file, output.form, kind, inputs)
 
 
 def _deliver(outputs: Sequence[formats.Output], contents: Sequence[bytes]) -> None:
@@ -220,10 +220,10 @@ def _deliver(outputs: Sequence[formats.Output], contents: Sequence[bytes]) -> No
     for_files, for_stdout = [], []
     for output, content in zip(outputs, contents, strict=True):
         if output.file:
-            for_files.append((output.file, formats.for_path(content, output.form, output.file)))
+            for_files.append((output.file, formats.with_own_mark(content, output.form, output.file)))
         else:
             for_stdout.append(content)
-    write_together(for_files)
+    write_all_or_none(for_files)
     for path, _ in for_files:
         say(f"Wrote {path_text(path)}")
     for content in for_stdout:
@@ -265,7 +265,7 @@ def _write_error_junit(outputs: Sequence[formats.Output], error: InputError) -> 
         content = junit.render(unjudged("input", error).checks)
         with contextlib.suppress(InputError):  # the command reports its own error, which matters more
             if output.file:
-                formats.check_target(output.file, output.form)
+                formats.check_overwrite(output.file, output.form)
                 write_or_discard(output.file, content)
             else:
                 emit(content)
@@ -276,9 +276,9 @@ def echo_warnings(warnings: Sequence[Notice], running: Command | None = None) ->
 
     Advice to use the command that is `running` is left out.
     """
-    serious = [warning for warning in once_for_all_runs(warnings) if warning.severity != "note"]
+    serious = [warning for warning in merge_across_runs(warnings) if warning.severity != "note"]
     for warning in serious[:_MOST_WARNINGS]:
-        located = warning.located
+        located = warning.message_with_location
         if running:
             located = _without_advice_to_run(running, located)
         say(f"warning: {Audience.COMMAND_LINE.say(located)} [{warning.code}]")

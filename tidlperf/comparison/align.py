@@ -12,7 +12,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tidlperf import layer_types
-from tidlperf.model.types import tensor_name
+from tidlperf.model.types import original_tensor_name
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer, LayerKey, Subgraph
 
@@ -49,7 +49,7 @@ def _real_name(layer: Layer) -> str | None:
 
 def _is_numeric(name: str) -> bool:
     """Whether the name is only a tensor's number. An exporter numbers tensors anew after any change."""
-    return tensor_name(name).isdigit()
+    return original_tensor_name(name).isdigit()
 
 
 def _has_stable_name(layer: Layer) -> bool:
@@ -60,7 +60,7 @@ def _has_stable_name(layer: Layer) -> bool:
     name = _real_name(layer)
     if name is None or _is_numeric(name) or layer.type == layer_types.DATA_CONVERT:
         return False
-    return name == tensor_name(name)
+    return name == original_tensor_name(name)
 
 
 def _types_differ(first: Layer, second: Layer) -> bool:

@@ -8,7 +8,7 @@ from itertools import combinations
 from msgspec import Struct
 
 from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, on_the_change
-from tidlperf.model.evaluation import by_importance, lower_is_better
+from tidlperf.model.evaluation import lower_is_better, sort_metrics
 from tidlperf.model.options import changes_between
 from tidlperf.model.types import CompileOptions
 from tidlperf.profile.network import Profile, Total
@@ -73,7 +73,7 @@ def varied_options(profiles: Sequence[Profile]) -> tuple[str, ...]:
 def leading_metric(profiles: Sequence[Profile]) -> str | None:
     """The accuracy metric that most of the profiles have. In a tie, the more important metric wins."""
     counts = Counter(metric for profile in profiles for metric in profile.accuracy)
-    return max(by_importance(list(counts)), key=counts.__getitem__, default=None)
+    return max(sort_metrics(list(counts)), key=counts.__getitem__, default=None)
 
 
 def unbeaten(profiles: Sequence[Profile], metric: str) -> dict[int, bool]:

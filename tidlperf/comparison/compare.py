@@ -29,12 +29,12 @@ from tidlperf.comparison.judge import (
 from tidlperf.comparison.sections import Paired, divided_alike, paired_with, side_by_side
 from tidlperf.comparison.trends import MoveKind, moves_in
 from tidlperf.messages import Message, message
-from tidlperf.notices import Notice, Warn, notice, ordered
+from tidlperf.notices import Notice, Warn, notice, sort_by_severity
 from tidlperf.profile.network import Profile, Timing
 from tidlperf.profile.result import Budget, Goal, Result, nearest_rank
-from tidlperf.profile.types import FLOORS, MEASURED, Clock, Layer, Section, per_inference
+from tidlperf.profile.types import FLOORS, MEASURED, Clock, Layer, Section, sum_per_inference
 from tidlperf.records import Number
-from tidlperf.units import listing
+from tidlperf.units import comma_list
 
 _PRECISION_KEYS = ("tensor_bits", "numFeatureBits")
 _MOST_LAYERS = 12  # that are listed as having moved
@@ -295,7 +295,7 @@ def compare_results(
         history=history,
         options_varied=options_varied,
         metric=metric,
-        warnings=ordered([*_warnings(runs, paired, base), *notes]),
+        warnings=sort_by_severity([*_warnings(runs, paired, base), *notes]),
     )
 
 
@@ -486,7 +486,7 @@ def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterato
         warning = next(iter(by_label.values()))
         if len(by_label) > 1:  # a file and a line would be right for only one of the runs
             warning = replace(warning, file=None, line=None)
-        yield replace(warning, network=listing(by_label, 3))  # the runs' labels stand where a network's name would
+        yield replace(warning, network=comma_list(by_label, 3))  # the runs' labels stand where a network's name would
     assumed = tuple(run.label for run in runs if run.clock and run.clock.source == "assumed")
     clocks_mhz = {run.clock.mhz for run in runs if run.clock}
     if assumed and len(clocks_mhz) > 1:
@@ -501,7 +501,7 @@ def _spread(profile: Profile) -> float | None:
     calls_ms = sorted(profile.untraced_calls_ms)
     if len(calls_ms) > 1 and profile.latency_ms:
         return (calls_ms[nearest_rank(len(calls_ms), 95) - 1] - calls_ms[0]) / profile.latency_ms
-    cycles = per_inference(
+    cycles = sum_per_inference(
         profile.subgraphs,
         lambda subgraph: subgraph.spread.p95 - subgraph.spread.min if subgraph.spread else None,
         of_table=True,

@@ -34,8 +34,8 @@ from tidlperf.comparison.judge import (
 from tidlperf.comparison.sections import divided_alike, side_by_side
 from tidlperf.comparison.significance import ALPHA, far_apart, scatter
 from tidlperf.model.options import OptionChange, changes_between
-from tidlperf.notices import Notice, Warn, notice, ordered
-from tidlperf.profile.doubts import Doubt, reaching
+from tidlperf.notices import Notice, Warn, notice, sort_by_severity
+from tidlperf.profile.doubts import Doubt, doubts_affecting
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import FLOORS, MEASURED, Layer, Subgraph
@@ -205,7 +205,7 @@ def diff_results(before: Result, after: Result, notes: Sequence[Notice] = ()) ->
     added = tuple(profile for profile in after.profiles if profile.number not in paired_after)
     removed = tuple(profile for profile in before.profiles if profile.number not in paired_before)
     diff = DiffResult(before=before, after=after, networks=networks, added=added, removed=removed, warnings=())
-    return replace(diff, warnings=ordered([*_warnings(diff), *notes]))
+    return replace(diff, warnings=sort_by_severity([*_warnings(diff), *notes]))
 
 
 def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDiff:
@@ -247,7 +247,9 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
         by_work=by_work,
         overall=overall,
         subgraphs=subgraphs,
-        sections=tuple(_section_changes(with_same_sections, overall.verdict, reaching("sum", judgement.doubts))),
+        sections=tuple(
+            _section_changes(with_same_sections, overall.verdict, doubts_affecting("sum", judgement.doubts))
+        ),
         layer_tests=paired_layer_count,
     )
 
@@ -307,11 +309,11 @@ def _subgraph_change(
         after.timing_of(new.layers, new.total_cycles, calls=1) if new else None,
         LEAST_TOTAL_CHANGE,
         tests=len(before.subgraphs),
-        doubts=reaching("sum", doubts),  # only those that spoil a sum of layers
+        doubts=doubts_affecting("sum", doubts),  # only those that spoil a sum of layers
     )
     layers = []
     if layer_tests:
-        layers = list(_layer_changes(before, after, match, layer_tests, reaching("layer", doubts)))
+        layers = list(_layer_changes(before, after, match, layer_tests, doubts_affecting("layer", doubts)))
     return recast(
         change,
         SubgraphChange,
@@ -331,7 +333,7 @@ def _layer_changes(
         return
     name = match.after.name
     # Both sides use the after side's number of calls, so that more calls do not look like slower layers.
-    calls = match.after.passes
+    calls = match.after.runs_per_inference
     # A few frames of one layer may agree by chance, so the typical layer's scatter is the least noise assumed.
     usual_scatter = max(
         median(scatter(layer.samples) for layer in match.before.layers),
@@ -430,7 +432,7 @@ def _waterfall(
     # The layers' changes assume equally many calls on both sides, so a change in the number of calls needs its own
     # step. The changes by kind already include it.
     sides = [(subgraph.before, subgraph.after) for subgraph in subgraphs if subgraph.before and subgraph.after]
-    cycles_from_calls = sum(old.total_cycles * (new.passes - old.passes) for old, new in sides)
+    cycles_from_calls = sum(old.total_cycles * (new.runs_per_inference - old.runs_per_inference) for old, new in sides)
     if by_layer and cycles_from_calls:
         steps.append(WaterfallStep(what="calls", delta_ms=before.ms(cycles_from_calls)))
     steps.append(WaterfallStep(what="residue", delta_ms=delta_ms - sum(step.delta_ms for step in steps)))

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.budget import deciding_bound, frames_over, judged_at
 from tidlperf.comparison.judge import SPIKE, Judgement, TotalChange
-from tidlperf.errors import InputError, refusal, usage
+from tidlperf.errors import InputError, input_error, usage_error
 from tidlperf.messages import Audience, Message, message
-from tidlperf.profile.bounds import Bounds, Ruling, all_fit
-from tidlperf.profile.doubts import explained, gravest_first
+from tidlperf.profile.bounds import Bounds, Ruling, combine_rulings
+from tidlperf.profile.doubts import doubt_message, gravest_first
 from tidlperf.profile.network import BASIS_NAMES, LEVEL_NAMES, TimeLevel
 from tidlperf.profile.result import Budget, CoreLoad, Result
-from tidlperf.units import budget_name, listing, millis
+from tidlperf.units import budget_name, comma_list, millis
 
 _MOST_HIDDEN = 0.05  # a pass is refused if noise could hide a growth this far over the limit
 
@@ -73,9 +73,9 @@ def gate_change(gate_input: GateInput, percent: float) -> Outcome:
     A proven failure in any network decides it. Otherwise it raises InputError, unless every network is proven to pass.
     """
     if not 0 <= percent < 1e9:  # also refuses NaN and infinity
-        raise usage("{--fail-above} must be a percentage of 0 or more, but is {percent}.", percent=percent)
+        raise usage_error("{--fail-above} must be a percentage of 0 or more, but is {percent}.", percent=percent)
     if gate_input.obstacle:
-        raise InputError("invalid-trace", message("{--fail-above} cannot judge this:").then(gate_input.obstacle))
+        raise InputError("invalid-trace", message("{--fail-above} cannot judge this:").followed_by(gate_input.obstacle))
     limit = percent / 100
     checks = [check for judgement in gate_input.judgements for check in _checks(judgement, limit, gate_input.sides)]
     failures = []
@@ -89,7 +89,7 @@ def gate_change(gate_input: GateInput, percent: float) -> Outcome:
         if reason := _why_no_pass(judgement, _gated_totals(judgement, judgement.totals), limit, gate_input.sides):
             raise InputError("invalid-trace", reason)
     if gate_input.unpaired:
-        raise refusal(
+        raise input_error(
             "invalid-trace",
             "{--fail-above} cannot pass this: only one side has {names:list}.",
             "Capture the same networks on both sides, or pick one with {--subgraph NAME}.",
@@ -148,7 +148,7 @@ def _ruling(total: TotalChange, limit: float) -> Ruling:
     is_proven = not total.may_be_less and "estimate" not in doubts
     least_growth = growth if is_proven else -1  # no time falls by more than 100%
     most_growth = math.inf if doubts else growth
-    return Bounds(least_growth, most_growth, above=doubts).held_to(limit, growth)
+    return Bounds(least_growth, most_growth, doubts_on_high=doubts).check_limit(limit, growth)
 
 
 def _proven_mean_growth(total: TotalChange) -> float:
@@ -225,7 +225,7 @@ def _refusal_for_doubt(
             break
     if judgement.after.title:
         what = f"{judgement.after.title} in {what}"
-    return message("{--fail-above} cannot judge {what}:", what=what).then(explained(doubts[0]))
+    return message("{--fail-above} cannot judge {what}:", what=what).followed_by(doubt_message(doubts[0]))
 
 
 def _may_be_a_warm_up(judgement: Judgement, limit: float) -> bool:
@@ -266,25 +266,27 @@ def gate_budget(result: Result, unused_options: Collection[str], obstacle: Messa
     """
     cannot = message("{--fail-over-budget} cannot judge this:")
     if obstacle:
-        raise InputError("invalid-trace", cannot.then(obstacle))
+        raise InputError("invalid-trace", cannot.followed_by(obstacle))
     budget = result.budget
     cores = result.sharing.cores if result.sharing else ()
     if not (budget or cores):
         if any(profile.totals for profile in result.profiles):
-            raise usage("{--fail-over-budget} needs {--budget-ms}, {--fps} or {--rate}.")
+            raise usage_error("{--fail-over-budget} needs {--budget-ms}, {--fps} or {--rate}.")
         cause = message("there is no cycle table, and no call time for a single model.", "Capture with tracing on.")
-        raise InputError(result.diagnosis or "no-table", cannot.then(cause))
+        raise InputError(result.diagnosis or "no-table", cannot.followed_by(cause))
     rulings = [Ruling(budget.met, budget.doubts)] if budget else []
-    ruling = all_fit([*rulings, *(Ruling(core.fits, core.doubts) for core in cores)])
+    ruling = combine_rulings([*rulings, *(Ruling(core.fits, core.doubts) for core in cores)])
     if ruling.fits is None:
-        raise InputError("invalid-trace", cannot.then(explained(ruling.doubts[0], of_several=not result.only)))
+        raise InputError(
+            "invalid-trace", cannot.followed_by(doubt_message(ruling.doubts[0], of_several=not result.sole_profile))
+        )
     if ruling.fits and unused_options:  # without those options, this is not the time that the user asked about
         cause = message(
             "{option:option} could not be applied.",
             "Leave it out, or give the trace of one network.",
             option=min(unused_options).replace("_", "-"),
         )
-        raise InputError("invalid-trace", cannot.then(cause))
+        raise InputError("invalid-trace", cannot.followed_by(cause))
     return _budget_outcome(result, cores, passed=ruling.fits)
 
 
@@ -312,7 +314,7 @@ def _budget_outcome(result: Result, cores: Sequence[CoreLoad], *, passed: bool) 
 
 def _load_text(result: Result, core: CoreLoad) -> str:
     if core.too_slow:
-        names = listing(result.names_of(core.too_slow))
+        names = comma_list(result.names_of(core.too_slow))
         return f"{core.load:.1%} busy, and a call of {names} takes longer than its period"
     return f"{core.load:.1%} busy"
 

@@ -19,7 +19,7 @@ from tidlperf.comparison.means import MeanChange, mean_change
 from tidlperf.comparison.significance import ALPHA, can_be_significant, far_apart, p_value
 from tidlperf.model.options import changes_between
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.profile.doubts import Doubt, gravest_first, may_be_too_high, reaching, with_effect
+from tidlperf.profile.doubts import Doubt, doubts_affecting, gravest_first, may_be_too_high, with_effect
 from tidlperf.profile.network import Profile, TimeLevel, Timing, Total
 from tidlperf.records import recast
 
@@ -88,7 +88,7 @@ class Judgement(Struct, frozen=True, kw_only=True):
 
     @property
     def _has_floors(self) -> bool:
-        return self.has_layers and (self.before.only_floors or self.after.only_floors)
+        return self.has_layers and (self.before.has_only_floors or self.after.has_only_floors)
 
     @property
     def has_layers(self) -> bool:
@@ -156,7 +156,7 @@ class Judgement(Struct, frozen=True, kw_only=True):
             return "unknown"
         if before.origin.measured or after.origin.measured or before.macs != after.macs:
             return "unknown"
-        floors_differ = before.only_floors and after.only_floors and self.totals["layers"].delta_ms != 0
+        floors_differ = before.has_only_floors and after.has_only_floors and self.totals["layers"].delta_ms != 0
         return "unknown" if floors_differ else "same"
 
     @property
@@ -251,7 +251,7 @@ def on_the_change(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
 
     That leaves out those that only concern what a board really does. Two estimates, for one, can still be compared.
     """
-    return reaching("inference", doubts)
+    return doubts_affecting("inference", doubts)
 
 
 def share_a_total(before: Profile, after: Profile) -> bool:

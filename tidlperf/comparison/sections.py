@@ -80,7 +80,7 @@ def _carried_outline(
     own_paths = own_outline.paths if own_outline else {}
     if own_outline and _named_alike(lead_outline, own_outline):
         paths = own_paths | paths
-    order = list(profile.operators)
+    order = list(profile.operator_layers)
     # Spread the sections to the remaining layers, forwards and then backwards. The first round stays inside the
     # profile's own sections, so that a new layer at the start of a stage joins the layers after it.
     for within_own_section in (True, False):
@@ -97,5 +97,5 @@ def side_by_side(profiles: Mapping[int, Profile]) -> list[dict[int, Section]]:
     by_path: dict[SectionPath, dict[int, Section]] = {}
     for run, profile in profiles.items():
         for section in profile.sections:
-            by_path.setdefault(profile.paths[section.name], {})[run] = section
+            by_path.setdefault(profile.section_paths[section.name], {})[run] = section
     return [by_path[path] for path in in_tree_order(by_path)]

@@ -18,11 +18,11 @@ from tidlperf.board.bench import passes
 from tidlperf.board.bench.compiled import CompiledModel, find_model, name_of
 from tidlperf.board.job import BenchJob, CannotRun
 from tidlperf.board.log_file import LogFile, record_bench, recording_path
-from tidlperf.errors import InputError, UsageError, usage
+from tidlperf.errors import InputError, UsageError, usage_error
 from tidlperf.files import cannot_read, path_text, refuse_overwriting
 from tidlperf.inputs.loading import Loaded
 from tidlperf.inputs.request import Request
-from tidlperf.model.package import unpacked, without_suffix
+from tidlperf.model.package import unpacked, without_package_suffix
 from tidlperf.remote.ssh import bench_over_ssh
 
 _INTERRUPTED_STATUSES = (128 + signal.SIGINT, 128 + signal.SIGTERM)  # the exit statuses after those signals
@@ -74,7 +74,7 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
         for path, name in zip(self.models, names, strict=True):
             if len(names) > 1 and (self.baseline == name or Path(self.baseline) == path):
                 return name
-        raise usage("{--baseline} {name} is neither a file nor one of several models.", name=repr(self.baseline))
+        raise usage_error("{--baseline} {name} is neither a file nor one of several models.", name=repr(self.baseline))
 
 
 class _BenchPlan(Struct, frozen=True):
@@ -93,10 +93,12 @@ def run_bench(bench: BenchRequest, request: Request, load: Load) -> list[Loaded]
     request.sections.check()
     calls_needed = goal_of(request.options).frames_needed  # enough to judge the budget's percentile
     if not bench.models:
-        raise usage("bench needs a compiled model: the folder that has its file and its artifacts.")
+        raise usage_error("bench needs a compiled model: the folder that has its file and its artifacts.")
     is_only_model = len(bench.models) == 1
     if bench.trace and not is_only_model and Path(bench.trace).is_file():
-        raise usage("With several models, {--trace} is a folder, and {name} is a file.", name=path_text(bench.trace))
+        raise usage_error(
+            "With several models, {--trace} is a folder, and {name} is a file.", name=path_text(bench.trace)
+        )
     if bench.kind != "report":
         request = request.for_every_run()
     runs = []
@@ -119,8 +121,8 @@ def run_bench(bench: BenchRequest, request: Request, load: Load) -> list[Loaded]
                 raise KeyboardInterrupt
             models = list(request.models)
             if plan.model and not models:
-                # Without --model, use the artifacts that ran. `shown` maps a temporary folder back to its archive.
-                models = [Path(location.shown(str(plan.model.artifacts)))]
+                # Without --model, use the artifacts that ran.
+                models = [Path(location.with_package_path(str(plan.model.artifacts)))]
             label = request.label if is_only_model else plan.name
             runs.append(load(replace(request, traces=[log.path], models=models, label=label)))
     return runs
@@ -141,7 +143,7 @@ def _translating_board_errors() -> Iterator[None]:
 
 def _model_names(paths: Sequence[Path]) -> list[str]:
     """A distinct name for each model. Models that share a name get their parent folder: `old/yolox` and `new/yolox`."""
-    names = [without_suffix(path_text(name_of(path))) for path in paths]
+    names = [without_package_suffix(path_text(name_of(path))) for path in paths]
     with_folders = []
     for path, name in zip(paths, names, strict=True):
         parts = Path(os.path.abspath(path)).parts  # noqa: PTH100 - a link keeps its name

@@ -12,7 +12,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from tidlperf.board.bench.compiled import artifacts_near
-from tidlperf.errors import refusal, usage
+from tidlperf.errors import input_error, usage_error
 from tidlperf.files import decode_text, path_text
 from tidlperf.inputs.opening import is_log_name, path_of
 from tidlperf.inputs.request import Request, Source
@@ -100,7 +100,7 @@ def _refuse_logs_of_earlier_build(logs: list[Path], folder: Path) -> None:
     compiled_at = max((file.stat().st_mtime for file in net_files), default=0)
     for log in logs:
         if log.stat().st_mtime < compiled_at - _COPYING_SECONDS:
-            raise refusal(
+            raise input_error(
                 "model-mismatch",
                 "{log}: is older than the artifacts beside it, so it may come from an earlier build.",
                 "Name the log that you want with the folder, or run {tidlperf bench} again.",
@@ -112,7 +112,7 @@ def _only_one(by_option: Path | None, others: list[Path], what: str) -> Path | N
     """The one file of a kind, given by its option or as an argument. None for none, and an error for several."""
     paths = [by_option, *others] if by_option else others
     if len(set(paths)) > 1:
-        raise usage(
+        raise usage_error(
             "A report takes one {what}, but got {count}: {names:list}.",
             "Use {tidlperf diff} or {tidlperf compare} to compare models.",
             what=what,
@@ -208,7 +208,7 @@ def sides_of_a_diff(paths: Sequence[Path], shared: Request, model_after: Sequenc
     before = shared
     after = shared.with_model_after(model_after)
     if list(map(str, paths)).count("-") > 1:
-        raise usage("Only one side can be standard input.")
+        raise usage_error("Only one side can be standard input.")
     if len(paths) == 1 and paths[0].suffix.lower() == ".zip" and not model_after:
         return [replace(before, traces=paths)]
     has_only_model_options = not paths and shared.models and model_after  # diff --model OLD --model-after NEW
@@ -217,7 +217,7 @@ def sides_of_a_diff(paths: Sequence[Path], shared: Request, model_after: Sequenc
     traces = [path for path in paths if kind_of(path) == "trace"]
     models = [path for path in paths if kind_of(path) == "model"]
     if len(traces) != 2 or len(models) > 2:
-        raise usage("diff needs two runs: two logs, with one model or with one for each; or two models.")
+        raise usage_error("diff needs two runs: two logs, with one model or with one for each; or two models.")
     others = [path for path in paths if path not in (*traces, *models)]  # such as configs, which both sides get
     models_after = [] if model_after else models[-1:]
     return [

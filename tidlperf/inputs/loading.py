@@ -19,12 +19,12 @@ from tidlperf.analysis.naming import is_place
 from tidlperf.analysis.options import Choice, Options
 from tidlperf.analysis.sections.dividing import require_met
 from tidlperf.comparison.diff import DiffResult
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.files import path_text, read_bytes
 from tidlperf.inputs.kinds import with_paths_sorted
 from tidlperf.inputs.opening import Opened, name_of, open_sources
 from tidlperf.inputs.request import OPTIONS_OF_ANY_RUN, Progress, Request
-from tidlperf.notices import Notice, Warn, notice, ordered
+from tidlperf.notices import Notice, Warn, notice, sort_by_severity
 from tidlperf.profile.result import Goal, Measurements, Result
 from tidlperf.trace.types import ArmProfile
 
@@ -66,7 +66,7 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
         return replace(loaded, result=result, request=request)
     require_met(request.sections, [result])  # raises if --section or --by fits no network
     unused = request.options_given.difference(loaded.options_used)
-    result = replace(result, warnings=ordered([*result.warnings, *unused_option_warnings(unused)]))
+    result = replace(result, warnings=sort_by_severity([*result.warnings, *unused_option_warnings(unused)]))
     return replace(loaded, result=result, unused=unused.union(loaded.unused))
 
 
@@ -77,7 +77,7 @@ def unused_option_warnings(keywords: Iterable[str]) -> list[Notice]:
 def _load(request: Request, origin: Path, progress: Progress | None, *, hashed: bool) -> Loaded:
     """Opens the request's traces, and makes one result of what they are: logs, a ticket or saved reports."""
     if not (request.traces or request.models or request.onnx or request.arm_profile):
-        raise usage("Give a trace, a compiled model's folder or an ONNX file.", "For example: tidlperf trace.txt")
+        raise usage_error("Give a trace, a compiled model's folder or an ONNX file.", "For example: tidlperf trace.txt")
     opened = open_sources(request, progress, hashed=hashed)
     wanted = request.options.subgraph
     if request.shared and wanted and _is_for_another_run(wanted, opened):
@@ -130,7 +130,7 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
         onnx=onnx.absolute() if onnx else None,
         options_used=request.options_given - without_effect,
         # These options describe one network's call, so several networks cannot use them. The analysis has warned.
-        unused=() if result.only else request.options_given & _OPTIONS_FOR_ONE_CALL,
+        unused=() if result.sole_profile else request.options_given & _OPTIONS_FOR_ONE_CALL,
     )
 
 
@@ -215,7 +215,7 @@ def _shared_goal(saved: Sequence[Measurements], given: Options) -> Goal:
     goals = [run.goal for run in saved if run.goal.budget_ms or any(network.rate_hz for network in run.profiles)]
     budgets = {(goal.budget_ms, goal.fps) for goal in goals if goal.budget_ms}
     if len(budgets) > 1 and not (given.budget_ms or given.fps):
-        raise usage("These reports were saved with different budgets.", "Give one with {--budget-ms}.")
+        raise usage_error("These reports were saved with different budgets.", "Give one with {--budget-ms}.")
     budget_ms, fps = next(iter(budgets), (None, None))
     strictest = max(goals, key=lambda goal: goal.percentile, default=Goal())
     return replace(strictest, budget_ms=budget_ms, fps=fps)
@@ -224,7 +224,7 @@ def _shared_goal(saved: Sequence[Measurements], given: Options) -> Goal:
 def _refuse_narrowing(saved: Measurements, subgraph: str | None) -> None:
     """Refuses a --subgraph that asks for less than the whole of a saved report."""
     if subgraph and not _names_whole_report(saved, subgraph):
-        raise usage(
+        raise usage_error(
             "A saved report cannot be narrowed with {--subgraph}.",
             "Pass the trace, or use that option when you save the report.",
         )

@@ -9,15 +9,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.board.bench.compiled import model_file_near, name_of
-from tidlperf.errors import TidlperfError, usage
-from tidlperf.files import describe, path_text, read_bytes
+from tidlperf.errors import TidlperfError, usage_error
+from tidlperf.files import describe_input, path_text, read_bytes
 from tidlperf.inputs.request import Request
-from tidlperf.model.onnx_file import LARGEST_ONNX
+from tidlperf.model.onnx_file import MOST_ONNX_BYTES
 from tidlperf.model.onnx_layers import uncompiled_model, with_onnx_partition
 from tidlperf.model.onnx_nodes import add_onnx_nodes, layer_names
 from tidlperf.model.onnx_operators import read_operators
 from tidlperf.model.package import Unpacked, read_unpacked, unpacked
-from tidlperf.model.reader import read_model, with_listed_bits
+from tidlperf.model.reader import read_model, with_16_bit_layers
 from tidlperf.model.types import Model
 
 
@@ -35,7 +35,7 @@ def read_models(request: Request, stored: Sequence[Model], *, has_trace: bool) -
     """
     config, paths = read_model(None, request.configs)  # a model that holds only the settings of --config
     # The added settings may list layers as 16-bit, so mark those again.
-    models = tuple(with_listed_bits(replace(model, settings=model.settings + config.settings)) for model in stored)
+    models = tuple(with_16_bit_layers(replace(model, settings=model.settings + config.settings)) for model in stored)
     onnx_files: list[Path] = []
     if request.models:
         distinct: dict[frozenset[str], Model] = {}  # keyed by each model's files, since one model may be named twice
@@ -47,7 +47,7 @@ def read_models(request: Request, stored: Sequence[Model], *, has_trace: bool) -
                 onnx_files.append(onnx)
         models = tuple(distinct.values())
     if request.onnx:
-        content = read_unpacked(request.onnx, LARGEST_ONNX)
+        content = read_unpacked(request.onnx, MOST_ONNX_BYTES)
         onnx_files = [request.onnx]
         if models or has_trace:
             models = _with_onnx(models, path_text(request.onnx), content, request, has_trace=has_trace)
@@ -70,11 +70,11 @@ def _read_one(path: Path, request: Request, *, has_trace: bool) -> tuple[Model, 
         onnx = None if request.onnx else model_file_near(place.path)
         if onnx is None or onnx.suffix.lower() != ".onnx":
             return model, files, None
-        name = place.shown(path_text(onnx))
+        name = place.with_package_path(path_text(onnx))
         # The user did not ask for this file, so ignore its errors unless it is the only source of layers.
         is_only_source_of_layers = not (has_trace or model.subgraphs)
         try:
-            (joined,) = _with_onnx([model], name, read_bytes(onnx, LARGEST_ONNX), request, has_trace=has_trace)
+            (joined,) = _with_onnx([model], name, read_bytes(onnx, MOST_ONNX_BYTES), request, has_trace=has_trace)
         except TidlperfError:
             if is_only_source_of_layers:
                 raise
@@ -90,9 +90,9 @@ def _named_for_its_package(model: Model, place: Unpacked) -> Model:
     """The model, with the archive's path in place of the temporary folder's in every file name."""
     return replace(
         model,
-        inputs=tuple(replace(file, name=place.shown(file.name)) for file in model.inputs),
-        settings=tuple(replace(setting, file=place.shown(setting.file)) for setting in model.settings),
-        problems=tuple(replace(problem, file=place.shown(problem.file)) for problem in model.problems),
+        inputs=tuple(replace(file, name=place.with_package_path(file.name)) for file in model.inputs),
+        settings=tuple(replace(setting, file=place.with_package_path(setting.file)) for setting in model.settings),
+        problems=tuple(replace(problem, file=place.with_package_path(problem.file)) for problem in model.problems),
     )
 
 
@@ -100,7 +100,7 @@ def _uncompiled(path: Path, content: bytes, request: Request, config: Model) -> 
     """The model of an ONNX file that comes with neither artifacts nor a trace. `content` is the file's."""
     name = path_text(path)
     model = uncompiled_model(read_operators(name, content, request.input_shapes), path_text(name_of(path)))
-    return replace(model, settings=config.settings, inputs=(*config.inputs, describe(name, "onnx", content)))
+    return replace(model, settings=config.settings, inputs=(*config.inputs, describe_input(name, "onnx", content)))
 
 
 def _with_onnx(
@@ -115,7 +115,7 @@ def _with_onnx(
         joined = add_onnx_nodes(models, name, content)
         return tuple(_with_named_arm_nodes(model, name, content) if model.onnx else model for model in joined)
     if len(models) != 1 or not _names_its_tensors(models[0]):
-        raise usage(
+        raise usage_error(
             "{name}: its nodes cannot be matched with TIDL's layers. That takes the artifacts' tempDir, or an "
             "onnxrtMetaData.txt that lists each subgraph's tensors.",
             "Add the whole folder that the compiler wrote.",
@@ -125,7 +125,7 @@ def _with_onnx(
     # ONNX nodes lack TIDL's layer ids, so they stand in for layers only if neither a trace nor the artifacts have any.
     use_nodes_as_layers = not (has_trace or models[0].subgraphs)
     model = with_onnx_partition(models[0], file, with_layers=use_nodes_as_layers)
-    return (replace(model, inputs=(*model.inputs, describe(name, "onnx", content))),)
+    return (replace(model, inputs=(*model.inputs, describe_input(name, "onnx", content))),)
 
 
 def _names_its_tensors(model: Model) -> bool:

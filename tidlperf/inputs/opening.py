@@ -18,8 +18,8 @@ from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.errors import too_large, unreadable, usage
-from tidlperf.files import cannot_read, decode_text, path_text, resumed
+from tidlperf.errors import too_large, unreadable, usage_error
+from tidlperf.files import cannot_read, decode_text, path_text, with_bytes_put_back
 from tidlperf.inputs.request import Progress, Request, Source, as_path
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.result import Measurements
@@ -68,7 +68,7 @@ def open_sources(request: Request, progress: Progress | None, *, hashed: bool) -
         # With --rate, saved reports may be combined, as networks that share one board.
         must_be_alone = opened.ticket or (opened.saved and not request.options.rates)
         if must_be_alone and len(sources) > 1:
-            raise usage(
+            raise usage_error(
                 "{name}: a saved report or a ticket must be the only trace.",
                 "Use diff for two, or compare for more. With {--rate}, saved networks can share a board.",
                 name=name,
@@ -95,7 +95,7 @@ def path_of(source: Source) -> Path | None:
     if isinstance(source, (str, os.PathLike)):
         return as_path(source)
     if not hasattr(source, "read"):
-        raise usage("A trace is a path, text or an open file, not {kind}.", kind=type(source).__name__)
+        raise usage_error("A trace is a path, text or an open file, not {kind}.", kind=type(source).__name__)
     return None
 
 
@@ -247,14 +247,14 @@ def _with_table_count_checked(name: str, start: bytes, rest: IO[bytes]) -> IO[by
     """
     if isinstance(rest, io.IOBase) and rest.seekable():
         position = rest.tell()
-        refuse_too_many_tables(name, resumed(start, rest))
+        refuse_too_many_tables(name, with_bytes_put_back(start, rest))
         rest.seek(position)
-        return resumed(start, rest)
+        return with_bytes_put_back(start, rest)
     chunks = [start]
 
     def read_and_keep(size: int) -> bytes:
         chunks.append(rest.read(size))
         return chunks[-1]
 
-    refuse_too_many_tables(name, resumed(start, SimpleNamespace(read=read_and_keep)))
-    return resumed(b"".join(chunks), rest)
+    refuse_too_many_tables(name, with_bytes_put_back(start, SimpleNamespace(read=read_and_keep)))
+    return with_bytes_put_back(b"".join(chunks), rest)

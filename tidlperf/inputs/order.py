@@ -11,7 +11,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from tidlperf.files import numbers_in_order
+from tidlperf.files import natural_sort_key
 from tidlperf.messages import Message
 from tidlperf.notices import Notice, Warn, notice
 
@@ -79,7 +79,7 @@ def _is_sorted_by_name(paths: Sequence[str]) -> bool:
     """Whether the paths are in an order that a shell's glob, or our own listing of a folder, would give."""
     by_characters = sorted(paths)
     by_locale = sorted(paths, key=lambda path: re.sub(r"[\W_]", "", path.lower()))  # a locale may ignore punctuation
-    by_numbers = sorted(paths, key=lambda path: numbers_in_order(_without_suffix(path)))
+    by_numbers = sorted(paths, key=lambda path: natural_sort_key(_without_suffix(path)))
     return list(paths) in (by_characters, by_locale, by_numbers)
 
 
@@ -100,7 +100,7 @@ def _orders_by_date(names: dict[int, str]) -> set[tuple[int, ...]]:
             if date := _date_in(name, date_format):
                 dates[place] = date
         if len(dates) == len(names) and len(set(dates.values())) > 1:
-            orders.add(tuple(sorted(names, key=lambda place: (dates[place], numbers_in_order(names[place])))))
+            orders.add(tuple(sorted(names, key=lambda place: (dates[place], natural_sort_key(names[place])))))
     return orders
 
 
@@ -115,7 +115,7 @@ def _orders_by_number(names: dict[int, str]) -> set[tuple[int, ...]]:
     # Multiples of 8 are bit widths or input sizes, as in int8 and int16. They do not number the runs.
     if all(number % _SIZE_STEP == 0 for number in varying_numbers):
         return {as_given}
-    by_number = tuple(sorted(names, key=lambda place: numbers_in_order(names[place])))
+    by_number = tuple(sorted(names, key=lambda place: natural_sort_key(names[place])))
     # Two runs whose numbers are far apart may have been given in this order on purpose.
     if len(names) == 2 and abs(varying_numbers[0] - varying_numbers[1]) > 1:
         return {by_number, as_given}

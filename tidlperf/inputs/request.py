@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from tidlperf.analysis.options import Choice, Options, Way
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.files import path_text
 
 FilePath = str | os.PathLike[str]
@@ -108,7 +108,7 @@ def make_request(
         calls_per_frame = {"": calls_per_frame}  # a bare number has no model's name
     counts = _named_numbers("calls-per-frame", calls_per_frame) or ()
     if not all(0.001 <= count <= 10**6 for _, count in counts):
-        raise usage("{--calls-per-frame} must be from 0.001 to 1,000,000.")
+        raise usage_error("{--calls-per-frame} must be from 0.001 to 1,000,000.")
     splits = () if split is None else tuple(listed(split))
     return Request(
         options=Options(
@@ -145,7 +145,7 @@ def _as_number(option: str, value: Any) -> Any:
         text = text.removeprefix("p")  # as in p95
     match = _NUMBER_AND_UNIT.fullmatch(text)
     if not match or match[2] not in units:
-        raise usage(
+        raise usage_error(
             "{option:option} takes a number, such as 33.3 or 33.3{unit}, not {given}.",
             option=option.replace("_", "-"),
             unit=next(iter(_UNITS[option])),
@@ -169,7 +169,7 @@ def _input_shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
         # Sizes are separated by an x, a comma or a multiplication sign, and may stand in brackets.
         sizes = re.split(r" *[x,\u00d7] *", text.lower().strip("[]() "))
         if not all(re.fullmatch("[1-9][0-9]{0,8}", size) for size in sizes):
-            raise usage("{--input-shape} takes sizes such as image=1x3x224x224, not {given}.", given=repr(text))
+            raise usage_error("{--input-shape} takes sizes such as image=1x3x224x224, not {given}.", given=repr(text))
         shapes.append((str(name).strip(), tuple(map(int, sizes))))
     return tuple(shapes)
 
@@ -184,7 +184,7 @@ def _named_numbers(
         pairs = [_name_and_value(path_text(str(text))) for text in listed(given or ())]
     for _, value in pairs:
         if not _NUMBER_OR_RATE.fullmatch(value):
-            raise usage(
+            raise usage_error(
                 "{option:option} takes a network's name and a number, but {given} is not a number.",
                 "For example: {example}.",
                 option=option,

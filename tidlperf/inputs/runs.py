@@ -19,15 +19,15 @@ from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.dividing import require_met
 from tidlperf.comparison.compare import CompareResult, compare_results, nothing_shared
 from tidlperf.comparison.diff import DiffResult, diff_results
-from tidlperf.errors import InputError, TidlperfError, refusal, usage
-from tidlperf.files import cannot_read, decode_text, numbers_in_order, path_text
+from tidlperf.errors import InputError, TidlperfError, input_error, usage_error
+from tidlperf.files import cannot_read, decode_text, natural_sort_key, path_text
 from tidlperf.inputs.kinds import is_build
 from tidlperf.inputs.loading import Loaded, unused_option_warnings
 from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, grouped_by_log, is_log_name, name_of, path_of
 from tidlperf.inputs.order import RunOrder, order_in_time
 from tidlperf.inputs.request import Source
-from tidlperf.model.package import without_suffix
-from tidlperf.notices import Notice, Warn, notice, ordered
+from tidlperf.model.package import without_package_suffix
+from tidlperf.notices import Notice, Warn, notice, sort_by_severity
 from tidlperf.profile.result import Goal
 
 _MOST_PATH_CHARACTERS = 200  # in an error message
@@ -57,7 +57,7 @@ def diff_of(before: Loaded, after: Loaded | None = None, limits: Options | None 
     # Replace the diff's warnings about a budget with those of the judgement that was just made.
     budget_warnings = [warning for warning in after_side.warnings if warning.code in OF_A_BUDGET]
     other_warnings = [warning for warning in diff.warnings if warning.code not in OF_A_BUDGET]
-    return replace(diff, after=after_side, warnings=ordered([*other_warnings, *budget_warnings]))
+    return replace(diff, after=after_side, warnings=sort_by_severity([*other_warnings, *budget_warnings]))
 
 
 def _diff_between(before: Loaded, after: Loaded) -> DiffResult:
@@ -78,15 +78,15 @@ def _diff_within_ticket(ticket: Loaded) -> DiffResult:
     """The diff of the two runs that one ticket holds. Any other lone input is a usage error."""
     option_warnings = _check_shared_options([ticket])
     if ticket.inputs and ticket.inputs.options.subgraph:
-        raise usage(
+        raise usage_error(
             "{--subgraph} needs a second run. A ticket's own two runs are compared whole, subgraph by subgraph."
         )
     if not (diff := ticket.two_runs):
-        raise usage(
+        raise usage_error(
             "diff needs a second run, since {name} is not a ticket with two runs of one model.",
             name=path_text(ticket.origin),
         )
-    return replace(diff, warnings=ordered([*diff.warnings, *option_warnings]))
+    return replace(diff, warnings=sort_by_severity([*diff.warnings, *option_warnings]))
 
 
 def comparison_of(
@@ -112,7 +112,9 @@ def comparison_of(
     labels = _labels_for(runs)
     baseline_index = 0 if baseline is None else _index_of_run(baseline, runs)
     if baseline_index is None:
-        raise usage("{--baseline} {name} is none of these runs: {labels:list}.", name=repr(baseline), labels=labels)
+        raise usage_error(
+            "{--baseline} {name} is none of these runs: {labels:list}.", name=repr(baseline), labels=labels
+        )
     # If it is not known when the baseline ran, it is left out of the history that the two or more other runs make.
     is_undated = len(runs) > 2 and _is_undated_baseline(runs, baseline_index, chosen_by_user=baseline is not None)
     results_or_errors = [run.result if isinstance(run, Loaded) else run.error.said for run in runs]
@@ -155,15 +157,15 @@ def _require_times(run: Loaded) -> None:
     if timed_several_models and result.diagnosis == "no-table":
         cause = "has the calls of several models, and no cycle table to compare"
         remedy = "Capture it with tracing on, or time one model alone."
-    raise refusal("no-table", "{name}: {cause}.", remedy, name=path_text(run.origin), cause=cause)
+    raise input_error("no-table", "{name}: {cause}.", remedy, name=path_text(run.origin), cause=cause)
 
 
 def _require_one_network(run: Loaded) -> None:
-    if run.result.only:
+    if run.result.sole_profile:
         return
     names = [profile.name for profile in run.result.profiles]
     remedy = "Pick one with {--subgraph NAME}. For a saved report, use that option when you save the report."
-    raise refusal(
+    raise input_error(
         "several-networks",
         "{name}: holds {count:#network} ({names:list}).",
         remedy,
@@ -191,7 +193,9 @@ def _check_shared_options(runs: Sequence[Loaded]) -> list[Notice]:
         return []
     unused = options_unused(runs)
     if "subgraph" in unused:
-        raise usage("None of these runs has a subgraph or a network {name}.", name=repr(requests[0].options.subgraph))
+        raise usage_error(
+            "None of these runs has a subgraph or a network {name}.", name=repr(requests[0].options.subgraph)
+        )
     require_met(requests[0].sections, [run.result for run in runs])
     return unused_option_warnings(unused)
 
@@ -204,7 +208,7 @@ def load_runs(
     If `baseline` names a file that is not among the runs, that file is loaded too, and becomes the first run.
     """
     if not given:
-        raise usage(
+        raise usage_error(
             "compare needs runs: logs, saved reports, tickets, artifact folders, or one folder of any of those."
         )
     runs: list[Run] = []
@@ -270,7 +274,7 @@ def _load_run(load: Load, sources: Sequence[Source]) -> Run:
         paths = tuple(filter(None, map(path_of, sources)))
         named_error = error
         if name not in error.message:
-            named_error = type(error)(error.code, error.said.about(name))
+            named_error = type(error)(error.code, error.said.prefixed_with(name))
         if isinstance(named_error, InputError) and all(map(os.path.lexists, paths)):
             return Unread(Path(name), named_error, paths)
         raise named_error from None
@@ -286,7 +290,7 @@ def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) ->
         return [_load_run(load, [source])]
     try:
         files = [file for file in folder.iterdir() if not file.name.startswith(".")]
-        files.sort(key=lambda file: numbers_in_order(file.stem))
+        files.sort(key=lambda file: natural_sort_key(file.stem))
         stored = list(filter(_is_stored_run, files))
     except (OSError, ValueError) as error:
         failed_path = getattr(error, "filename", None) or folder
@@ -342,7 +346,7 @@ def _builds_in(folder: Path, files: Sequence[Path]) -> list[Path]:
     """The models among a folder's `files`, in order. Empty where the folder is itself one model, or has logs."""
     if is_build(folder) or any(file.is_file() and is_log_name(file) and not is_build(file) for file in files):
         return []
-    return sorted(filter(is_build, files), key=lambda file: numbers_in_order(file.stem))
+    return sorted(filter(is_build, files), key=lambda file: natural_sort_key(file.stem))
 
 
 def _is_stored_run(file: Path) -> bool:
@@ -388,7 +392,7 @@ def _stem(path: Path) -> str:
     """A folder's name, or a file's name without its suffix. A double suffix such as `.tar.gz` or `.txt.gz` goes too."""
     if path.is_dir():
         return path_text(path.absolute().name)
-    package_name = without_suffix(path.name)
+    package_name = without_package_suffix(path.name)
     if package_name != path.name:
         return path_text(package_name)
     return path_text(Path(path.name.removesuffix(".gz")).stem)

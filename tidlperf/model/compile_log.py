@@ -2,7 +2,7 @@
 
 import re
 
-from tidlperf.layer_types import short_type
+from tidlperf.layer_types import canonical_type
 from tidlperf.model.types import Node, Suggestion
 
 _COLOURS = re.compile(r"\x1b\[[0-9;]{0,32}[A-Za-z]")
@@ -106,7 +106,7 @@ def suggestions_in(text: str) -> list[Suggestion]:
         for match in re.finditer(pattern, text):
             name = match["name"] or ""
             words = _SOURCE_LINE.sub("", match["text"]).strip()
-            suggestions.append(Suggestion(short_type(match["type"]), f"{name} {words}".strip()))
+            suggestions.append(Suggestion(canonical_type(match["type"]), f"{name} {words}".strip()))
     return suggestions
 
 

@@ -20,7 +20,7 @@ def read_estimates(text: str) -> list[ModelLayer]:
     """
     layers = []
     for number, cells in _rows(text, "lyrnum"):
-        layer_type = layer_types.short_type(cells.get("lyrtype", "")) or None
+        layer_type = layer_types.canonical_type(cells.get("lyrtype", "")) or None
         convolves = layer_type in layer_types.CONVOLVING
         kernel_height = _integer(cells, "fr")
         kernel_width = _integer(cells, "fc")
@@ -63,7 +63,7 @@ def read_buffers(text: str) -> list[ModelLayer]:
     return [
         ModelLayer(
             id=number,
-            type=layer_types.short_type(cells.get("type", "")) or None,
+            type=layer_types.canonical_type(cells.get("type", "")) or None,
             output_shape=_shape(cells, "no", "outh", "outw"),
             position=position,
             memory=memory_named(cells.get("out-write-memspace", "")),

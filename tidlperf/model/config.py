@@ -239,24 +239,24 @@ class _Entry(Struct, frozen=True):
         return key
 
 
-def is_in_a_group(key: str) -> bool:
+def has_group_prefix(key: str) -> bool:
     """Whether the key starts with a group such as `advanced_options:`, which makes even an unknown option TI's."""
     return _TI_GROUP.match(key) is not None
 
 
-def runtime_name(setting: Setting) -> str | None:
+def onnxrt_option_name(setting: Setting) -> str | None:
     """The name under which ONNX Runtime's TIDL provider takes this setting. None if it is no compile option."""
     if setting.key in KNOWN_KEYS or setting.key == SESSION_LEVEL or evaluation.metric_of(setting.key):
         return _RUNTIME_NAMES.get(setting.key)
     return setting.key  # any other option was stored under the provider's name already
 
 
-def lists_names(key: str) -> bool:
+def takes_name_list(key: str) -> bool:
     """Whether the key's value is a list of the user's own names."""
     if key in _NAME_LIST_KEYS:
         return True
     # The prototxt option's name ends in `names_list` too, but its value is a path.
-    return key != PROTOTXT and is_in_a_group(key) and bool(_NAME_LIST.search(key))
+    return key != PROTOTXT and has_group_prefix(key) and bool(_NAME_LIST.search(key))
 
 
 def kind_of_names(key: str) -> str:
@@ -386,7 +386,7 @@ def _config_kind(entries: Sequence[_Entry]) -> ConfigKind:
     if keys & _IMPORT_ONLY_KEYS:
         return "import"
     has_compile_key = any(_SPELLING.get(key) in _COMPILE_KEYS for key in keys)
-    if has_compile_key or any(is_in_a_group(entry.key) for entry in entries):
+    if has_compile_key or any(has_group_prefix(entry.key) for entry in entries):
         return "compile"
     if keys & _INFERENCE_ONLY_KEYS:
         return "inference"
@@ -403,7 +403,7 @@ def _other_options(entries: Sequence[_Entry], *, all_are_options: bool) -> dict[
         key = _OTHER_SPELLING.get(entry.key.lower(), entry.key)
         if entry.short_key in _SPELLING or entry.short_key in _LOCAL_TO_ONE_COMPILE:
             continue  # it is a known key, or only a path or a debug level
-        if key in _OTHER_SPELLING or is_in_a_group(key):
+        if key in _OTHER_SPELLING or has_group_prefix(key):
             options[key] = entry.value
         elif entry.among_options or all_are_options:
             # An unknown key may be the user's own and hold private text, which a report would show. So its value is
@@ -499,4 +499,4 @@ def _holds_options(parent: str, node: dict[Any, Any]) -> bool:
 
 
 def _has_an_option(keys: Iterable[str]) -> bool:
-    return any(key in _RUNTIME_NAMES.values() or key == "advanced_options" or is_in_a_group(key) for key in keys)
+    return any(key in _RUNTIME_NAMES.values() or key == "advanced_options" or has_group_prefix(key) for key in keys)

@@ -68,7 +68,7 @@ def facts_in(result: Mapping[str, str], session: Mapping[str, str]) -> dict[str,
 
 def evaluation_in(settings: Sequence[Setting]) -> Evaluation | None:
     """The evaluation in the settings, or None. Only the last file with one counts, as files may be of two builds."""
-    figure_settings = [setting for setting in settings if is_a_figure(setting.key)]
+    figure_settings = [setting for setting in settings if is_evaluation_key(setting.key)]
     if not figure_settings:
         return None
     file = figure_settings[-1].file
@@ -92,7 +92,7 @@ def evaluation_in(settings: Sequence[Setting]) -> Evaluation | None:
     )
 
 
-def is_a_figure(key: str) -> bool:
+def is_evaluation_key(key: str) -> bool:
     """Whether the setting's key is one of an evaluation: an accuracy, or a measurement on a board."""
     return key in BOARD_KEYS or metric_of(key) is not None
 
@@ -108,7 +108,7 @@ def lower_is_better(metric: str) -> bool:
     return _AN_ERROR.search(metric) is not None
 
 
-def by_importance(metrics: Sequence[str]) -> list[str]:
+def sort_metrics(metrics: Sequence[str]) -> list[str]:
     """The metrics with TI's own first, in the order of `METRIC_NAMES`."""
     standard = [metric for metric in METRIC_NAMES if metric in metrics]
     others = [metric for metric in metrics if metric not in METRIC_NAMES]

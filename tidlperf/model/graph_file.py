@@ -146,7 +146,7 @@ def _layer(layer_id: int, title: str, label_text: str) -> ModelLayer:
     outputs_match = _OUTPUT.search(parameters)
     output_text = parameters[outputs_match.start() :] if outputs_match else ""
     data_id = outputs_match[1] if outputs_match else title_data_id or label_data_id
-    layer_type = layer_types.short_type(title_type or label_type) or None
+    layer_type = layer_types.canonical_type(title_type or label_type) or None
     # A network's output is a Data layer with no `Outputs:` section. The graph gives it the input's name, so that is
     # dropped below. The legacy form, with a data id in the title, is exempt.
     is_network_output = layer_type == layer_types.DATA and not outputs_match and not title_data_id

@@ -116,7 +116,7 @@ def _require_most(agreements: Iterable[bool]) -> None:
         raise FormatError(_ANOTHER_BUILD)
 
 
-def join_numbered(layers: Layers, rows: Sequence[ModelLayer]) -> Layers:
+def join_compiler_table(layers: Layers, rows: Sequence[ModelLayer]) -> Layers:
     """The layers, filled in from the rows of one of the compiler's tables.
 
     These tables number by layer id or by data id, depending on the release. Types and shapes decide which.
@@ -173,7 +173,7 @@ def _likeness(layer: ModelLayer | None, row: ModelLayer) -> float:
     return 1 if same_size else 0.5
 
 
-def complete(layers: Layers) -> tuple[ModelLayer, ...]:
+def with_derived_fields(layers: Layers) -> tuple[ModelLayer, ...]:
     """The layers in order of id, with the input shapes, channels and MACs that follow from what is known."""
     completed = []
     for layer_id in sorted(layers):

@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import takewhile
 
-from tidlperf.model.types import ModelLayer, Setting, tensor_name
+from tidlperf.model.types import ModelLayer, Setting, original_tensor_name
 
 # As in `210`, `input.12` and `onnx::Conv_123`.
 _NUMBERED_BY_EXPORTER = re.compile(r"[0-9]+|\w+\.[0-9]+|onnx::\w+")
 
 
-def first_name(name: str | None) -> str:
+def familiar_name(name: str | None) -> str:
     """A layer's name as people know it, or an empty text.
 
     TFLite joins the names of fused operators with `;`, and only the first is kept. TIDL's suffix `_netFormat` is
@@ -28,7 +28,7 @@ def best_name(layer: ModelLayer) -> str:
     The node's name wins if it has a module path, as `/decoder/up1/Conv` does. The layer's own name may have one too,
     but that is the path of the last operator fused into it, such as a ReLU.
     """
-    layer_name = first_name(layer.name)
+    layer_name = familiar_name(layer.name)
     node_name = layer.onnx_node or ""
     if not node_name and layer.onnx_nodes:
         node_name = layer.onnx_nodes[0]
@@ -41,7 +41,7 @@ def best_name(layer: ModelLayer) -> str:
 
 def _is_meaningful(name: str) -> bool:
     """Whether the name is more than a number that the exporter gave."""
-    return bool(name) and not _NUMBERED_BY_EXPORTER.fullmatch(tensor_name(name))
+    return bool(name) and not _NUMBERED_BY_EXPORTER.fullmatch(original_tensor_name(name))
 
 
 def modules_in(name: str) -> tuple[str, ...]:
@@ -60,7 +60,7 @@ def is_tflite(settings: Iterable[Setting], names: Iterable[str]) -> bool:
     return "onnxrt" not in sessions and any(";" in name or name.endswith(":0") for name in names)
 
 
-def shared_root(paths: Iterable[Sequence[str]]) -> tuple[str, ...]:
+def common_path_prefix(paths: Iterable[Sequence[str]]) -> tuple[str, ...]:
     """The parts with which all the paths begin."""
     alike = takewhile(lambda parts: len(set(parts)) == 1, zip(*paths, strict=False))
     return tuple(parts[0] for parts in alike)

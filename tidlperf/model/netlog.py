@@ -7,7 +7,7 @@ import re
 
 from msgspec import Struct
 
-from tidlperf.layer_types import short_type
+from tidlperf.layer_types import canonical_type
 from tidlperf.model.types import FormatError, Shape
 from tidlperf.units import plural
 
@@ -55,7 +55,7 @@ def _row(number: int, layer_type: str, rest: str) -> NetLogRow:
     is_output = int(output_count) == -1  # this marks an output of the network
     return NetLogRow(
         number=number,
-        type=short_type(layer_type),
+        type=canonical_type(layer_type),
         name_tail=name.strip(),
         input_data_ids=_numbers(inputs.replace("x", " ")),  # an unused slot holds `x`
         data_id=None if is_output else data_id,

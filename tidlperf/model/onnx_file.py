@@ -8,10 +8,10 @@ from typing import Any
 
 from msgspec import Struct
 
-from tidlperf.errors import unreadable, usage
+from tidlperf.errors import unreadable, usage_error
 from tidlperf.model.types import OnnxGraph
 
-LARGEST_ONNX = 2**31  # protobuf's own limit
+MOST_ONNX_BYTES = 2**31  # protobuf's own limit
 # What a quantized or fused variant adds to a plain operator's name.
 _VARIANT = re.compile("^(?:QLinear|Fused|Q(?=Gemm)|DynamicQuantize(?=MatMul))|Integer(?:ToFloat)?$")
 Dimensions = tuple[int | None, ...]  # None for a dynamic size, which the file leaves open
@@ -53,12 +53,16 @@ class OnnxFile(Struct, frozen=True):
 def parse_onnx(name: str, content: bytes) -> Any:
     """The model in `content`. External weights are never opened."""
     if content[4:8] == b"TFL3":
-        raise usage("{name} is a TFLite model, and only ONNX files are read.", "Pass its artifacts folder.", name=name)
+        raise usage_error(
+            "{name} is a TFLite model, and only ONNX files are read.", "Pass its artifacts folder.", name=name
+        )
     try:
         import onnx
         from google.protobuf.message import DecodeError
     except ImportError:
-        raise usage("Reading {name} needs the onnx package.", "Install it with: pip install onnx", name=name) from None
+        raise usage_error(
+            "Reading {name} needs the onnx package.", "Install it with: pip install onnx", name=name
+        ) from None
     try:
         return onnx.load_model_from_string(content)
     except DecodeError:
@@ -102,22 +106,22 @@ def read_onnx(name: str, content: bytes) -> OnnxFile:
     for place, node in enumerate(graph.node):
         if node.op_type == "Constant":
             continue
-        op = plain_operator(node.op_type)
+        op = base_operator(node.op_type)
         for output in node.output:
             producers[output] = Producer(place, node_name(node), op, tuple(node.input), _filter_of(node, all_shapes))
     # An ONNX file may list its weights among its inputs.
     inputs = tuple(value.name for value in graph.input if value.name not in weights)
-    return OnnxFile(for_viewers(graph), producers, shapes, inputs)
+    return OnnxFile(graph_for_viewers(graph), producers, shapes, inputs)
 
 
-def for_viewers(graph: Any) -> OnnxGraph:
+def graph_for_viewers(graph: Any) -> OnnxGraph:
     """What Netron and Model Explorer need to find the nodes: the graph's name, and a number for each unnamed node."""
     nameless = (node for node in graph.node if not node.name)
     unnamed = {str(output): number for number, node in enumerate(nameless) for output in node.output}
     return OnnxGraph(str(graph.name), unnamed)
 
 
-def plain_operator(op: str) -> str:
+def base_operator(op: str) -> str:
     """The operator that a quantized or fused one is a variant of: Conv, for QLinearConv or FusedConv."""
     return _VARIANT.sub("", op)
 

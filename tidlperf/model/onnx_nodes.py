@@ -11,11 +11,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.errors import InputError, usage
-from tidlperf.files import describe
+from tidlperf.errors import InputError, usage_error
+from tidlperf.files import describe_input
 from tidlperf.model.names import is_tflite
 from tidlperf.model.onnx_file import Dimensions, Filter, OnnxFile, Producer, read_onnx, size_text
-from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer, ModelSubgraph, Shape, tensor_name
+from tidlperf.model.types import THROUGHPUT_MODE, Model, ModelLayer, ModelSubgraph, Shape, original_tensor_name
 from tidlperf.units import plural, shape
 
 _MOST_MISFITS = 0.05  # TIDL rewrites a few layers in ways that are not known here
@@ -38,7 +38,7 @@ def add_onnx_nodes(models: Sequence[Model], name: str, content: bytes) -> tuple[
     It raises an error if the file fits none of them.
     """
     file = read_onnx(name, content)
-    described = describe(name, "onnx", content)
+    described = describe_input(name, "onnx", content)
     results = []
     mismatches = []
     for model in models:
@@ -50,7 +50,7 @@ def add_onnx_nodes(models: Sequence[Model], name: str, content: bytes) -> tuple[
         return tuple(results)
     # The file fits no model. For TFLite models there is a more helpful error than the first mismatch.
     if all(is_tflite(model.settings, layer_names(model)) for model in models):
-        raise usage(
+        raise usage_error(
             "These artifacts come from a TFLite model, and {--onnx} and {--with-model} are only for ONNX.",
             "Its layers have their own names already.",
         )
@@ -64,13 +64,13 @@ def layer_names(model: Model) -> list[str]:
 def compiled_inputs(model: Model) -> dict[str, Shape]:
     """The shapes that enter the model's subgraphs, by tensor."""
     return {
-        tensor_name(layer.name): layer.output_shape
+        original_tensor_name(layer.name): layer.output_shape
         for layer in model.layers
         if layer.type == layer_types.DATA and layer.name and layer.output_shape and not layer.inputs
     }
 
 
-def as_compiled(compiled: Shape, in_file: Dimensions) -> Shape | None:
+def fill_dynamic_dimensions(compiled: Shape, in_file: Dimensions) -> Shape | None:
     """An ONNX input's dimensions after the batch, with the dynamic ones filled in from the `compiled` shape.
 
     TIDL has the channels first and the file may have them last, so both orders are tried. None if neither fits.
@@ -91,7 +91,7 @@ def _input_mismatch(model: Model, file: OnnxFile) -> str | None:
     for name, compiled in compiled_inputs(model).items():
         # Only the file's own inputs are checked, and only if they have sizes beyond the batch.
         in_file = file.shapes[name] if name in file.inputs else ()
-        if len(in_file) > 1 and as_compiled(compiled, in_file) is None:
+        if len(in_file) > 1 and fill_dynamic_dimensions(compiled, in_file) is None:
             return f"{_ANOTHER} Its input is {size_text(in_file)}, and {shape(compiled)} was compiled"
     return None
 
@@ -144,7 +144,7 @@ def _batch_factor(model: Model, file: OnnxFile) -> int:
 
     In throughput mode TIDL compiles the network for one item of the batch, while the file has the whole batch.
     """
-    if model.mode != THROUGHPUT_MODE:
+    if model.inference_mode != THROUGHPUT_MODE:
         return 1
     return model.stated_batch or file.batch or 1
 
@@ -206,7 +206,7 @@ def _tensor_of(layer_name: str, file: OnnxFile, all_layer_names: Collection[str 
     """The file's tensor that a layer is named for. If there is none, the name without TIDL's suffixes."""
     if layer_name in file.producers:
         return layer_name
-    name = tensor_name(layer_name)
+    name = original_tensor_name(layer_name)
     if name in file.producers or name.isdigit():  # cutting digits off a bare number would give another tensor
         return name
     # When TIDL makes two layers of one node, it may append digits to the first one's name, as in `/Reshape_output_08`.

@@ -8,14 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf import layer_types, limits
-from tidlperf.errors import refusal, too_large, unreadable, usage
+from tidlperf.errors import input_error, too_large, unreadable, usage_error
 from tidlperf.model.onnx_file import (
     Dimensions,
+    base_operator,
     dimensions_of,
-    for_viewers,
+    graph_for_viewers,
     node_name,
     parse_onnx,
-    plain_operator,
     size_text,
 )
 from tidlperf.model.onnx_shapes import tensor_shapes
@@ -63,7 +63,7 @@ class OnnxOperators(Struct, frozen=True, kw_only=True):
         """Refuses a model that has an input with a dynamic size."""
         for name, dimensions in self.inputs.items():
             if None in dimensions:
-                raise refusal(
+                raise input_error(
                     "open-size",
                     "{file}: its input {name} has a dynamic size ({size}), and the work depends on it.",
                     "Give the size with {--input-shape:example}, and a number for each '?'.",
@@ -111,7 +111,7 @@ def read_operators(name: str, content: bytes, input_shapes: InputShapes = ()) ->
     sizes = {value.name: dimensions_of(value.type) for value in inputs}
     return OnnxOperators(
         name=name,
-        graph=for_viewers(graph),
+        graph=graph_for_viewers(graph),
         operators=tuple(operators),
         inputs=sizes,
         outputs=tuple(value.name for value in graph.output),
@@ -128,12 +128,12 @@ def _set_sizes(inputs: Sequence[Any], input_shapes: InputShapes) -> None:
     for name, shape in input_shapes:
         if name not in by_name:
             names = [value.name for value in inputs]
-            raise usage("{--input-shape} must name one of the model's inputs: {names:list}.", names=names)
+            raise usage_error("{--input-shape} must name one of the model's inputs: {names:list}.", names=names)
         value = by_name[name]
         stated = dimensions_of(value.type)
         changes_a_fixed_size = any(fixed not in (None, size) for fixed, size in zip(stated, shape, strict=False))
         if len(stated) != len(shape) or changes_a_fixed_size:
-            raise usage(
+            raise usage_error(
                 "{--input-shape} can only fill in dynamic sizes, and {name} is {size}.",
                 name=value.name,
                 size=size_text(stated),
@@ -144,7 +144,7 @@ def _set_sizes(inputs: Sequence[Any], input_shapes: InputShapes) -> None:
 
 def _layer(node: Any, shapes: Mapping[str, Shape]) -> ModelLayer:
     """The node as a layer. Its `macs` are 0 if the operator does none, and None if they cannot be counted."""
-    op = plain_operator(node.op_type)
+    op = base_operator(node.op_type)
     name = node_name(node)
     attributes = {attribute.name: attribute for attribute in node.attribute}
     first_operand = _input_shape(node, 0, shapes)

@@ -8,7 +8,7 @@ from msgspec import Struct
 from tidlperf.model import config
 from tidlperf.model.types import CompileOptions, OptionValue, Setting
 
-# The option names of settings for which `config.runtime_name` gives none.
+# The option names of settings for which `config.onnxrt_option_name` gives none.
 _EXTRA_OPTION_NAMES = {
     "calibration_frames": "advanced_options:calibration_frames",
     "MSMCSIZE_KB": "MSMCSIZE_KB",
@@ -55,7 +55,7 @@ def options_in(settings: Sequence[Setting]) -> CompileOptions:
     listed: dict[str, None] = {}  # the keys serve as an ordered set
     importer_bits: dict[str, int] = {}
     for setting in settings:
-        name = name_of(setting)
+        name = option_name(setting)
         if not name:
             continue
         value = _value_of(name, setting)
@@ -70,12 +70,12 @@ def options_in(settings: Sequence[Setting]) -> CompileOptions:
     return CompileOptions(values, tuple(listed), tool)
 
 
-def name_of(setting: Setting) -> str | None:
+def option_name(setting: Setting) -> str | None:
     """The option's name, or None for what is no option: a path, a debug level, or a fact of a log or a result."""
-    name = _EXTRA_OPTION_NAMES.get(setting.key) or config.runtime_name(setting)
+    name = _EXTRA_OPTION_NAMES.get(setting.key) or config.onnxrt_option_name(setting)
     if not name or name == config.PROTOTXT or _PATH_OR_DEBUG_OPTION.search(name):
         return None
-    if not config.lists_names(name) and re.search(r"[/\\]", setting.value):
+    if not config.takes_name_list(name) and re.search(r"[/\\]", setting.value):
         return None  # a slash marks a path, except in tensor and node names
     return name
 
@@ -85,7 +85,7 @@ def _value_of(name: str, setting: Setting) -> OptionValue | None:
     text = setting.value.strip()
     if _HIDDEN.search(text):
         return None
-    if config.lists_names(name):  # their order means nothing
+    if config.takes_name_list(name):  # their order means nothing
         names = {part.strip(" \"'") for part in text.split(",")}
         return ", ".join(sorted(names - {""}))
     # The importer's quantizationStyle is the runtime's quantization_scale_type, with other numbers.

@@ -31,7 +31,7 @@ class Unpacked(Struct, frozen=True):
     folder: Path | None = None  # the temporary folder that the package was unpacked into
     package: Path | None = None
 
-    def shown(self, text: str) -> str:
+    def with_package_path(self, text: str) -> str:
         """The text, with the package's own path in place of the temporary folder's."""
         if not (self.folder and self.package):
             return text
@@ -55,7 +55,7 @@ def package_of(path: Path) -> Path | None:
     return None
 
 
-def without_suffix(name: str) -> str:
+def without_package_suffix(name: str) -> str:
     return _SUFFIX.sub("", name)
 
 
@@ -71,7 +71,7 @@ def unpacked(path: Path) -> Iterator[Unpacked]:
     with tempfile.TemporaryDirectory(prefix="tidlperf-") as temporary:
         # The search for artifacts looks in parent folders too. The extra level keeps it out of the shared temporary
         # folder.
-        folder = Path(temporary).resolve() / "package" / (without_suffix(package.name).strip(".") or "model")
+        folder = Path(temporary).resolve() / "package" / (without_package_suffix(package.name).strip(".") or "model")
         folder.mkdir(parents=True)
         _unpack(package, folder)
         place = Unpacked(folder / path.relative_to(package), folder, package)
@@ -79,7 +79,9 @@ def unpacked(path: Path) -> Iterator[Unpacked]:
             yield place
         except InputError as error:
             # A message's fact is a sequence of pieces, and only its plain strings can hold a path.
-            fact = tuple(place.shown(piece) if isinstance(piece, str) else piece for piece in error.said.fact)
+            fact = tuple(
+                place.with_package_path(piece) if isinstance(piece, str) else piece for piece in error.said.fact
+            )
             raise InputError(error.code, Message(fact, error.said.remedy)) from None
 
 

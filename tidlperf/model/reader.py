@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types, limits
 from tidlperf.errors import InputError, too_large, unreadable
-from tidlperf.files import Input, decode_text, describe, model_name, numbers_in_order, path_text, read_bytes
+from tidlperf.files import Input, decode_text, describe_input, model_name, natural_sort_key, path_text, read_bytes
 from tidlperf.model import merge
 from tidlperf.model.compiler_csv import read_buffers, read_estimates
 from tidlperf.model.config import Config, read_config, read_io_header, release_in
@@ -26,7 +26,7 @@ from tidlperf.model.net_file import NetHeader, read_net_header
 from tidlperf.model.netlog import read_netlog
 from tidlperf.model.partition import read_allowed_nodes, read_metadata, read_nodes
 from tidlperf.model.tvm_graph import read_tvm_graph
-from tidlperf.model.types import FormatError, Model, ModelLayer, ModelSubgraph, Partition, Problem, is_named
+from tidlperf.model.types import FormatError, Model, ModelLayer, ModelSubgraph, Partition, Problem, has_name_in
 
 T = TypeVar("T")
 _LATER_PART = re.compile(r"subgraph_[1-9][0-9]*")
@@ -38,7 +38,7 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
     reader = _ArtifactReader(discover(path) if path else [])
     partition = reader.partition()
     subgraphs_with_layer_files = {artifact.subgraph for artifact in reader.artifacts if artifact.kind in _LAYER_KINDS}
-    names = sorted(subgraphs_with_layer_files, key=numbers_in_order)
+    names = sorted(subgraphs_with_layer_files, key=natural_sort_key)
     if len(names) > limits.SUBGRAPHS:
         raise too_large(path_text(path or ""), "subgraphs", limits.SUBGRAPHS)
     # For a merged model, the runtime lists only the first part, although each part has its files. The other parts
@@ -80,24 +80,26 @@ def read_model(path: Path | None, configs: Sequence[Path] = ()) -> tuple[Model, 
         inputs=tuple(reader.inputs),
         private=frozenset(text for config in reader.configs for text in config.private),
     )
-    return with_listed_bits(model), [*(artifact.path for artifact in reader.artifacts), *configs]
+    return with_16_bit_layers(model), [*(artifact.path for artifact in reader.artifacts), *configs]
 
 
-def with_listed_bits(model: Model) -> Model:
+def with_16_bit_layers(model: Model) -> Model:
     """The model with 16 bits set on the layers that the compile options list as 16-bit.
 
     Only the graph file states a layer's precision, so this fills it in for layers that have none.
     """
     # The names of the layers that are to have 16-bit outputs, and of those that are to have 16-bit weights.
-    outputs, weights = (set(model.names_in(f"{what}_16bit_names_list")) for what in ("output_feature", "params"))
+    outputs, weights = (
+        set(model.names_in_setting(f"{what}_16bit_names_list")) for what in ("output_feature", "params")
+    )
     if not (outputs or weights):
         return model
 
     def with_16_bits(layer: ModelLayer) -> ModelLayer:
-        if layer.bits is not None or layer.type in layer_types.NEVER_TIMED or not is_named(layer, outputs | weights):
+        if layer.bits is not None or layer.type in layer_types.NEVER_TIMED or not has_name_in(layer, outputs | weights):
             return layer
         # Either list sets the weights to 16 bits. Only the list of outputs sets the output's bits too.
-        return replace(layer, bits=16 if is_named(layer, outputs) else None, weight_bits=16)
+        return replace(layer, bits=16 if has_name_in(layer, outputs) else None, weight_bits=16)
 
     subgraphs = (replace(subgraph, layers=tuple(map(with_16_bits, subgraph.layers))) for subgraph in model.subgraphs)
     return replace(model, subgraphs=tuple(subgraphs))
@@ -136,7 +138,7 @@ class _ArtifactReader:
             self.problems.append(Problem(names[0], cause))
         else:
             for name, content in zip(names, contents, strict=True):
-                self.inputs.append(describe(name, artifacts[0].kind, content))
+                self.inputs.append(describe_input(name, artifacts[0].kind, content))
             return value
         return None
 
@@ -183,7 +185,7 @@ class _ArtifactReader:
                 name = path_text(artifact.path)
                 content = read_bytes(artifact.path, limits.ARTIFACT_BYTES)
                 if settings := read_io_header(name, content):
-                    self.inputs.append(describe(name, "io", content))
+                    self.inputs.append(describe_input(name, "io", content))
                     self.configs.append(Config(settings, [], set()))
                     return
 
@@ -208,8 +210,10 @@ class _ArtifactReader:
         ids_checked = bool(layers)  # only layer_info and the graph are sure to give layer ids
         layers = self.first("netlog", name, lambda text: merge.join_netlog(layers, read_netlog(text))) or layers
         layers = self.first("estimates", name, lambda text: self._with_estimates(name, layers, text)) or layers
-        layers = self.first("buffers", name, lambda text: merge.join_numbered(layers, read_buffers(text))) or layers
-        return ModelSubgraph(name, merge.complete(layers), ids_checked, multi_core) if layers else None
+        layers = (
+            self.first("buffers", name, lambda text: merge.join_compiler_table(layers, read_buffers(text))) or layers
+        )
+        return ModelSubgraph(name, merge.with_derived_fields(layers), ids_checked, multi_core) if layers else None
 
     def _with_graph(self, name: str, layers: merge.Layers) -> merge.Layers:
         """The layers, filled in from the subgraph's first usable graph.
@@ -227,7 +231,7 @@ class _ArtifactReader:
 
     def _with_estimates(self, name: str, layers: merge.Layers, text: str) -> merge.Layers:
         """The layers, with the compiler's estimates in `text`. It also records the release that the text names."""
-        joined = merge.join_numbered(layers, read_estimates(text))
+        joined = merge.join_compiler_table(layers, read_estimates(text))
         # Later settings win, so at the front this release yields to one from any other file.
         self.configs.insert(0, Config(release_in(f"{name}'s estimates", text), [], set()))
         return joined

@@ -203,18 +203,18 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return tuple(map(int, numbers.groups())) if numbers else None
 
     @property
-    def mode(self) -> int | None:
+    def inference_mode(self) -> int | None:
         """The inference mode: 0 for one core, `THROUGHPUT_MODE` or `LATENCY_MODE`. None if no setting gives it."""
-        return self.number("inference_mode", "inferenceMode")
+        return self.int_setting("inference_mode", "inferenceMode")
 
     @property
     def stated_cores(self) -> int | None:
-        cores = self.number("num_cores", "numCores")
+        cores = self.int_setting("num_cores", "numCores")
         return cores if cores and 1 <= cores <= MOST_CORES else None
 
     @property
     def stated_batch(self) -> int | None:
-        batch = self.number("numBatches")
+        batch = self.int_setting("numBatches")
         return batch if batch and 1 <= batch <= MOST_BATCH else None
 
     @property
@@ -224,13 +224,13 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         In throughput mode each core takes one item at a time, so a batch may need several rounds. A table shows only
         one.
         """
-        if self.mode != THROUGHPUT_MODE:
+        if self.inference_mode != THROUGHPUT_MODE:
             return 1
         if not (self.stated_batch and self.stated_cores):
             return None
         return math.ceil(self.stated_batch / self.stated_cores)
 
-    def names_in(self, key: str) -> list[str]:
+    def names_in_setting(self, key: str) -> list[str]:
         """The names in a setting that lists tensors or nodes."""
         stated = self.setting(key)
         if not stated:
@@ -238,9 +238,9 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         names = (name.strip(" \"'") for name in stated.value.split(","))
         return [name for name in names if name]
 
-    def numbers(self, key: str) -> tuple[float, ...]:
+    def numbers_in_setting(self, key: str) -> tuple[float, ...]:
         """The numbers in a setting that lists some. Empty if it is absent, or holds anything else."""
-        parts = self.names_in(key)
+        parts = self.names_in_setting(key)
         if not all(_DECIMAL.fullmatch(part) for part in parts):
             return ()
         return tuple(map(float, parts))
@@ -252,7 +252,7 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
                 return setting
         return None
 
-    def number(self, *keys: str, kind: ConfigKind | None = None) -> int | None:
+    def int_setting(self, *keys: str, kind: ConfigKind | None = None) -> int | None:
         """The value of the last setting with any of these keys, if that is an integer."""
         setting = self.setting(*keys, kind=kind)
         if setting and re.fullmatch(r"-?[0-9]{1,12}", setting.value):
@@ -260,13 +260,13 @@ class Model(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return None
 
 
-def tensor_name(layer_name: str) -> str:
+def original_tensor_name(layer_name: str) -> str:
     """The original tensor's name, without the suffixes that TIDL adds."""
     for _ in range(4):  # suffixes can be stacked, and each pass removes one
         layer_name = _ADDED_SUFFIX.sub("", layer_name)
     return layer_name
 
 
-def is_named(layer: ModelLayer, names: Collection[str]) -> bool:
+def has_name_in(layer: ModelLayer, names: Collection[str]) -> bool:
     """Whether `names` has the layer's name, with or without the suffixes that TIDL adds."""
-    return layer.name is not None and (layer.name in names or tensor_name(layer.name) in names)
+    return layer.name is not None and (layer.name in names or original_tensor_name(layer.name) in names)

@@ -18,21 +18,21 @@ from tidlperf.model.types import CompileOptions, Model, OnnxGraph, Shape
 from tidlperf.profile.doubts import Doubt, gravest_first
 from tidlperf.profile.types import (
     ESTIMATED,
+    REFERENCES_PRINTED_AS_TIME,
     SAMPLE_FRAMES,
-    TIME_REFERENCES,
-    TIMED_APART,
+    UNTRACED_WALL_SOURCES,
     AnyLayer,
     ArmNode,
     Call,
     Clock,
     Conditions,
+    CycleOrigin,
     Diagnosis,
     Environment,
     Hardware,
     KindTotal,
     Layer,
     LayerKey,
-    Origin,
     Section,
     SectionLayers,
     SectionPath,
@@ -43,8 +43,8 @@ from tidlperf.profile.types import (
     TotalBreakdown,
     TrafficSource,
     Weights,
-    evenly_spaced,
-    per_inference,
+    evenly_spaced_indices,
+    sum_per_inference,
 )
 from tidlperf.records import recast
 from tidlperf.units import shape, to_ms
@@ -77,7 +77,7 @@ _DOUBTS_ON_A_TRACED_CALL: tuple[Doubt, ...] = (
 _DOUBTS_ON_LAYERS_ONLY: tuple[Doubt, ...] = ("multi-core", "one-round")  # a reference covers all cores and rounds
 
 
-def narrowest(bases: Iterable[Basis]) -> Basis:
+def narrowest_basis(bases: Iterable[Basis]) -> Basis:
     """The basis that covers the least of a call: the last of them in `BASIS_NAMES`."""
     return max(bases, key=list(BASIS_NAMES).index)
 
@@ -125,7 +125,7 @@ class MeasuredNetwork(Struct, frozen=True, kw_only=True, dict=True):
     """
 
     name: str
-    origin: Origin
+    origin: CycleOrigin
     clock: Clock
     soc: Hardware | None
     subgraphs: tuple[TimedSubgraph, ...]
@@ -158,12 +158,12 @@ class MeasuredNetwork(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def total_cycles(self) -> int:
         """The layers' cycles in one inference, with each subgraph as often as it is called."""
-        return round(per_inference(self.subgraphs, lambda subgraph: subgraph.call_cycles) or 0)
+        return round(sum_per_inference(self.subgraphs, lambda subgraph: subgraph.call_cycles) or 0)
 
     @property
     def reference_cycles(self) -> int | None:
         """The cycles of one inference by the runtime's own timer around each subgraph. None if one lacks it."""
-        cycles = per_inference(self.subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
+        cycles = sum_per_inference(self.subgraphs, lambda subgraph: subgraph.reconciliation.reference_cycles)
         return round(cycles) if cycles else None
 
     @property
@@ -179,7 +179,7 @@ class MeasuredNetwork(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def printing_ms(self) -> float | None:
         """The copy-out of one traced inference, which holds the printing of its tables."""
-        return per_inference(self.subgraphs, lambda subgraph: subgraph.copy_out_and_printing_ms)
+        return sum_per_inference(self.subgraphs, lambda subgraph: subgraph.copy_out_and_printing_ms)
 
     @property
     def complete(self) -> bool:
@@ -189,7 +189,7 @@ class MeasuredNetwork(Struct, frozen=True, kw_only=True, dict=True):
     @property
     def input_shapes(self) -> list[Shape]:
         """The first subgraph's inputs, which are the model's unless nodes on Arm come first. Empty when unknown."""
-        if self.conditions.partial or not self.subgraphs:  # the subgraph that was left out may be the first
+        if self.conditions.omits_a_subgraph or not self.subgraphs:  # the subgraph that was left out may be the first
             return []
         first = self.subgraphs[0]
         # TIDL gives each input and each output a Data layer. The inputs are those that read no other layer.
@@ -225,17 +225,17 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
         return sorted(layers, key=lambda layer: -layer.cycles_per_inference)
 
     @cached_property
-    def operators(self) -> dict[LayerKey, AnyLayer]:
+    def operator_layers(self) -> dict[LayerKey, AnyLayer]:
         """All layers but the inputs, outputs and constants, timed or not, in the model's order."""
         return {
             layer.key: layer
             for subgraph in self.subgraphs
-            for layer in subgraph.placed_layers
+            for layer in subgraph.layers_in_model_order
             if isinstance(layer, Layer) or layer.type not in layer_types.NEVER_TIMED
         }
 
     @cached_property
-    def paths(self) -> dict[str | None, SectionPath]:
+    def section_paths(self) -> dict[str | None, SectionPath]:
         """Each section's path, by its name."""
         paths: dict[str | None, SectionPath] = {None: ()}  # None is the parent of a top-level section
         for section in self.sections:
@@ -249,7 +249,7 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
     @property
     def untraced_calls_ms(self) -> tuple[float, ...]:
         """The time of each call, where the calls were timed with tracing off. Otherwise empty."""
-        if self.call and self.call.wall_source in TIMED_APART:
+        if self.call and self.call.wall_source in UNTRACED_WALL_SOURCES:
             return self.call.each_ms
         return ()
 
@@ -268,7 +268,7 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
         return self.frames_used if self.subgraphs else len(self.untraced_calls_ms)
 
     @cached_property
-    def work(self) -> int | None:
+    def macs_for_shares(self) -> int | None:
         """The network's MACs, if its layers have only floors. Shares are then of MACs, since there is no time to share.
 
         None if the layers have measured or estimated times, or if no MACs are known.
@@ -279,13 +279,13 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
         return self.macs or in_sections or None
 
     def share_of(self, part: Layer | Section) -> float:
-        """The part's share of the network: of its MACs where `work` is known, and otherwise of its cycles."""
-        if self.work:
-            return (part.macs or 0) / self.work
+        """The part's share of the network: of `macs_for_shares` where that is known, and otherwise of its cycles."""
+        if self.macs_for_shares:
+            return (part.macs or 0) / self.macs_for_shares
         return part.share
 
     @property
-    def only_floors(self) -> bool:
+    def has_only_floors(self) -> bool:
         """Whether nothing gives the network's time: neither a trace, nor any estimate of the compiler's."""
         return not (self.origin.has_times or self.compiler_total_cycles)
 
@@ -325,16 +325,16 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
         return {total.level: total for total in totals}
 
     @property
-    def highest(self) -> Total | None:
+    def highest_total(self) -> Total | None:
         """The total at the highest known level, even if that is only a sum of floors."""
         return next(reversed(self.totals.values()), None)
 
     @property
     def latency(self) -> Total | None:
         """The headline time: the total that covers the most of a call. None if there are only floors."""
-        if self.only_floors and "call" not in self.totals:
+        if self.has_only_floors and "call" not in self.totals:
             return None
-        return self.highest
+        return self.highest_total
 
     @property
     def latency_ms(self) -> float | None:
@@ -399,7 +399,7 @@ class Profile(MeasuredNetwork, frozen=True, kw_only=True):
 
     def total_ms(self, level: TimeLevel) -> float | None:
         """The time at one level. None if that level is not known, or if its total is only a sum of floors."""
-        if level not in self.totals or (level == "layers" and self.only_floors):
+        if level not in self.totals or (level == "layers" and self.has_only_floors):
             return None
         return self.totals[level].ms
 
@@ -458,11 +458,13 @@ def _measured_totals(profile: Profile) -> Iterator[Total]:
         frames = zip(*samples_by_subgraph, strict=False)
         return [profile.ms(sum(map(operator.mul, frame, repeats))) for frame in frames]
 
-    first_cycles = per_inference(subgraphs, lambda subgraph: subgraph.first_frame_cycles, of_table=True)
+    first_cycles = sum_per_inference(subgraphs, lambda subgraph: subgraph.first_frame_cycles, of_table=True)
     yield Total(
         level="layers",
         ms=profile.ms(profile.total_cycles),
-        frames=inferences_ms(map(_sampled_table_cycles, subgraphs), [subgraph.passes for subgraph in subgraphs]),
+        frames=inferences_ms(
+            map(_sampled_table_cycles, subgraphs), [subgraph.runs_per_inference for subgraph in subgraphs]
+        ),
         from_cycles=True,
         first_frame_ms=first_cycles and profile.ms(first_cycles),
         doubts=doubts,
@@ -471,7 +473,7 @@ def _measured_totals(profile: Profile) -> Iterator[Total]:
         return
     timers = frozenset(subgraph.reconciliation.reference for subgraph in subgraphs)
     # The gap is the time that the reference counts beyond the layers' sum.
-    first_gap = per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.first_frame_gap_cycles)
+    first_gap = sum_per_inference(subgraphs, lambda subgraph: subgraph.reconciliation.first_frame_gap_cycles)
     first_frame_ms = None
     if first_cycles and first_gap is not None:
         first_frame_ms = profile.ms(first_cycles + first_gap)
@@ -483,7 +485,7 @@ def _measured_totals(profile: Profile) -> Iterator[Total]:
             [subgraph.calls_per_inference for subgraph in subgraphs],
         ),
         timers=timers,
-        from_cycles=not timers.issubset(TIME_REFERENCES),  # those timers print a time, and the others print cycles
+        from_cycles=not timers.issubset(REFERENCES_PRINTED_AS_TIME),
         first_frame_ms=first_frame_ms,
         doubts=tuple(doubt for doubt in doubts if doubt not in _DOUBTS_ON_LAYERS_ONLY),
     )
@@ -503,8 +505,8 @@ def _total_with_copy_in(profile: Profile, network: Total) -> Total | None:
 
     Its sampled frames are the `network` total's frames, each shifted by the difference between the two totals.
     """
-    process_ms = per_inference(profile.subgraphs, lambda subgraph: subgraph.process_ms)
-    copy_in_ms = per_inference(profile.subgraphs, lambda subgraph: subgraph.copy_in_ms)
+    process_ms = sum_per_inference(profile.subgraphs, lambda subgraph: subgraph.process_ms)
+    copy_in_ms = sum_per_inference(profile.subgraphs, lambda subgraph: subgraph.copy_in_ms)
     if not process_ms or copy_in_ms is None:
         return None
     added_ms = process_ms + copy_in_ms - network.ms
@@ -523,7 +525,7 @@ def _call_total(profile: Profile) -> Total | None:
     call = profile.call
     if not (call and call.ms and call.ms > 0):
         return None
-    timed_without_tracing = call.wall_source in TIMED_APART
+    timed_without_tracing = call.wall_source in UNTRACED_WALL_SOURCES
     doubts: list[Doubt] = []
     if not timed_without_tracing:  # the call's time comes from the traced run, so it shares that run's doubts
         doubts = [doubt for doubt in profile.doubts if doubt in _DOUBTS_ON_A_TRACED_CALL]
@@ -541,7 +543,7 @@ def _call_total(profile: Profile) -> Total | None:
     return Total(
         level="call",
         ms=call.ms,
-        frames=[each_ms[index] for index in evenly_spaced(len(each_ms), SAMPLE_FRAMES)],
+        frames=[each_ms[index] for index in evenly_spaced_indices(len(each_ms), SAMPLE_FRAMES)],
         timers=frozenset([call.wall_source]),
         doubts=gravest_first(doubts),
     )

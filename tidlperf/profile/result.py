@@ -13,7 +13,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from tidlperf.files import Input
-from tidlperf.levels import LevelName, level_named
+from tidlperf.levels import LevelName, redaction_level_named
 from tidlperf.messages import Command, Evidence, Message
 from tidlperf.model.types import Setting
 from tidlperf.notices import Notice
@@ -23,12 +23,12 @@ from tidlperf.profile.network import Basis, MeasuredNetwork, Profile
 from tidlperf.profile.types import (
     ArmNode,
     Clock,
+    CycleOrigin,
     Diagnosis,
     Environment,
     Hardware,
     Layer,
     LayerKey,
-    Origin,
     Section,
     Subgraph,
     Threads,
@@ -62,7 +62,7 @@ class Goal(Struct, frozen=True):
         return math.ceil(round(100 / (100 - self.percentile), 6))  # rounded first, or float error would add a frame
 
 
-Needs = Literal["setting", "recompile", "graph-edit", "retrain"]  # the cheapest first
+FixEffort = Literal["setting", "recompile", "graph-edit", "retrain"]  # the cheapest first
 OptionValue = bool | int | float | str | dict[str, tuple[float, ...]]
 
 
@@ -79,7 +79,7 @@ class FindingFigures(Struct, frozen=True, kw_only=True):
     may_save_more: bool = False  # than `max_saving_cycles`, which then holds only while each tensor stays where it is
     network: int | None = 0  # None when it is about several
     evidence: Evidence = field(default_factory=dict)
-    needs: Needs | None = None  # None for a question: nothing is known to help
+    needs: FixEffort | None = None  # None for a question: nothing is known to help
     change: str | None = None  # what to do, in a few words
     options: dict[str, OptionValue] = field(default_factory=dict)  # in the spelling of the user's tool
     paste: str | None = None  # those, as code
@@ -101,7 +101,7 @@ class Finding(FindingFigures, frozen=True, kw_only=True):
     keys: tuple[LayerKey, ...] = ()
 
     @property
-    def is_to_be_asked(self) -> bool:
+    def advises_ticket(self) -> bool:
         """Whether the finding has no known fix, and advises sending TI a ticket. Never true inside a ticket."""
         return not self.needs and Command("ticket") in self.action.remedy
 
@@ -126,13 +126,13 @@ class Round(Struct, frozen=True):
     calls: tuple[Number, ...]  # of each, for one of the most frequent
 
 
-Lateness = Literal["layers", "waiting", "copy-in", "calls"]
+LateFrameCause = Literal["layers", "waiting", "copy-in", "calls"]
 
 
 class LateFrames(Struct, frozen=True, kw_only=True):
     """Those over the budget that have one main cause."""
 
-    cause: Lateness
+    cause: LateFrameCause
     network: int  # in which it lies
     count: int
     frames: tuple[int, ...]  # the numbers of the worst, with the warm-up counted
@@ -144,22 +144,22 @@ class LateFrames(Struct, frozen=True, kw_only=True):
 class RoundTimes(Struct, frozen=True, eq=False, kw_only=True):
     """A round's typical time, and that of each real one after the warm-up. To users, each is a frame."""
 
-    of: Round
+    round: Round
     typical_ms: float
     ms: Array  # empty where the frames are not known
-    numbers: Array  # of each, from 1 with the warm-up
+    frame_numbers: Array  # of each, from 1 with the warm-up
     layers_ms: Array
     queued_ms: Array  # the part of `ms` in which the call seems to have waited
     bounds: Bounds  # on the typical round's whole calls
     low_ms: Array  # the same, of each
     high_ms: Array
-    lost: int = 0  # frames whose time is not known
+    frames_lost: int = 0  # frames whose time is not known
     from_one_figure: bool = False  # the latency was not measured for each, so they vary as the level below it does
-    from_the_calls: bool = False  # each was timed by its caller, in another run than the tables
+    is_timed_by_caller: bool = False  # each was timed by its caller, in another run than the tables
     late: tuple[LateFrames, ...] = ()
     wait_ms: float | None = None  # for other networks on its core. It is inferred, and part of the times
 
-    def at(self, goal: Goal) -> float | None:
+    def ms_at_percentile(self, goal: Goal) -> float | None:
         """The frame time at the goal's percentile.
 
         Without the individual frames, the typical time stands in for the default percentile. It does not stand in for
@@ -226,7 +226,7 @@ class Budget(Struct, frozen=True, kw_only=True):
     changes_needed: int | None = None  # how many of them, from the first, may be enough
     findings_min_ms: float | None = None  # the least that they should give
     changes_to_be_sure: int | None = None  # how many should be enough, by the low end of each saving
-    cheapest: Needs | None = None  # the least cost at which they may be
+    cheapest: FixEffort | None = None  # the least cost at which they may be
     network_to_cut: int | None = None  # the slowest of `networks`, which the sections and the input are of
     sections: tuple[str, ...] = ()  # the fewest that hold `needed_ms`
     sections_ms: float | None = None
@@ -285,12 +285,12 @@ class Application(Struct, frozen=True, kw_only=True):
     stages: tuple[Stage, ...] = ()  # the largest first
 
     @property
-    def frame_is_open(self) -> bool:
+    def has_ambiguous_frame(self) -> bool:
         """Whether the calls were timed, but it is ambiguous how many of them make one frame."""
         return self.frame_ms is None and any(call.per_second for call in self.calls)
 
     @property
-    def largest_work(self) -> Stage | None:
+    def largest_work_stage(self) -> Stage | None:
         """The largest single stage of work outside the network. `stages` is sorted, so that is the first to qualify."""
         for stage in self.stages:
             if not (stage.waiting or stage.is_network or stage.name == OTHER_STAGES):
@@ -328,7 +328,7 @@ class Measurements(Struct, frozen=True, kw_only=True, dict=True):
         return self.profiles[0].clock
 
     @property
-    def origin(self) -> Origin:
+    def origin(self) -> CycleOrigin:
         return self.profiles[0].origin
 
     @property
@@ -358,7 +358,7 @@ class Result(Measurements, frozen=True, kw_only=True):
         """
         # There was a model if a trace was matched with one, or if there is no trace and the figures are estimates.
         had_a_model = any(subgraph.model_match for subgraph in self.subgraphs) or not self.origin.measured
-        return bool(self.redaction and had_a_model and not level_named(self.redaction).keeps_architecture)
+        return bool(self.redaction and had_a_model and not redaction_level_named(self.redaction).keeps_architecture)
 
     @property
     def diagnosis(self) -> Diagnosis | None:
@@ -369,7 +369,7 @@ class Result(Measurements, frozen=True, kw_only=True):
         return self.application.frame_ms if self.application else None
 
     @property
-    def only(self) -> Profile | None:
+    def sole_profile(self) -> Profile | None:
         """The only profile. None where there are several."""
         return self.profiles[0] if len(self.profiles) == 1 else None
 
@@ -392,12 +392,12 @@ class Result(Measurements, frozen=True, kw_only=True):
         return [section for profile in self.profiles for section in profile.sections]
 
     @property
-    def changes(self) -> list[Finding]:
+    def fixable_findings(self) -> list[Finding]:
         """The findings that have a fix. They stand first among the findings, and the questions for TI after them."""
         return [finding for finding in self.findings if finding.needs]
 
     @property
-    def questions(self) -> list[Finding]:
+    def findings_without_fix(self) -> list[Finding]:
         """The findings with no known fix, which are for TI."""
         return [finding for finding in self.findings if not finding.needs]
 
@@ -421,16 +421,16 @@ class Result(Measurements, frozen=True, kw_only=True):
         return rounds
 
     @property
-    def judged_round(self) -> Round | None:
+    def budget_round(self) -> Round | None:
         """The round that the budget's figures are of."""
         networks = self.budget.networks if self.budget else None
-        return next((times.of for times in self.round_times if times.of.networks == networks), None)
+        return next((times.round for times in self.round_times if times.round.networks == networks), None)
 
     def _split_by_core(self, turns: Round) -> Iterator[Round]:
         """Splits networks that take turns into one round for each group that has a core in common."""
         groups: list[list[tuple[Profile, float]]] = []
         # A network uses a range of cores. In order of first core, it can only overlap the group just before it.
-        for profile, calls in sorted(self.members(turns), key=lambda member: member[0].cores.start):
+        for profile, calls in sorted(self.profiles_with_calls(turns), key=lambda member: member[0].cores.start):
             joins_last_group = groups and any(profile.cores.start in other.cores for other, _ in groups[-1])
             if not joins_last_group:
                 groups.append([])
@@ -443,13 +443,13 @@ class Result(Measurements, frozen=True, kw_only=True):
             networks = tuple(sorted(calls_by_network))
             yield Round(networks, tuple(calls_by_network[number] for number in networks))
 
-    def members(self, of: Round) -> list[tuple[Profile, float]]:
+    def profiles_with_calls(self, of: Round) -> list[tuple[Profile, float]]:
         """Each network of the round, with its calls in one round."""
         return [(self.profiles[number], calls) for number, calls in zip(of.networks, of.calls, strict=True)]
 
-    def added_up(self, of: Round, figure: Callable[[Profile], float | None]) -> float | None:
+    def sum_over_round(self, of: Round, figure: Callable[[Profile], float | None]) -> float | None:
         """The sum of each network's `figure` times its calls in the round. None if any figure is unknown or 0."""
-        figures = [(figure(profile), calls) for profile, calls in self.members(of)]
+        figures = [(figure(profile), calls) for profile, calls in self.profiles_with_calls(of)]
         if not all(value for value, _ in figures):
             return None
         return sum((value or 0) * calls for value, calls in figures)

@@ -25,16 +25,16 @@ SectionsBy = Literal["name", "stage", "user"]
 SectionPath = tuple[str, ...]  # the names of a layer's sections, from the outermost to the deepest
 Diagnosis = Literal["no-table", "host-emulation", "not-offloaded", "runtime-failed"]
 
-# The references that are printed as time. Comparing one with cycles needs the clock.
-TIME_REFERENCES: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
-TIMED_APART: tuple[WallSource, ...] = ("option", "untraced-application", "result-yaml")  # with tracing off
+# Comparing one of these with cycles needs the clock.
+REFERENCES_PRINTED_AS_TIME: tuple[Reference, ...] = ("subgraph-stats", "execution-time")
+UNTRACED_WALL_SOURCES: tuple[WallSource, ...] = ("option", "untraced-application", "result-yaml")
 SAMPLE_FRAMES = 60
 MEDIAN_SLACK = 0.02  # medians of parts need not add up to the median of the whole
 
 TrafficSource = Literal["measured", "estimate"]
 
 
-class Origin(Struct, frozen=True):
+class CycleOrigin(Struct, frozen=True):
     """Where a profile's cycles come from, and so what its figures are called."""
 
     measured: bool
@@ -52,9 +52,9 @@ class Origin(Struct, frozen=True):
         return "compiler" if self.has_times else "floor"
 
 
-MEASURED = Origin(measured=True, has_times=True, cycles="Cycles", ms="ms", unit="ms")
-ESTIMATED = Origin(measured=False, has_times=True, cycles="Est. cycles", ms="Est. ms", unit="estimated ms")
-FLOORS = Origin(measured=False, has_times=False, cycles="Floor cycles", ms="Floor ms", unit="floor ms")
+MEASURED = CycleOrigin(measured=True, has_times=True, cycles="Cycles", ms="ms", unit="ms")
+ESTIMATED = CycleOrigin(measured=False, has_times=True, cycles="Est. cycles", ms="Est. ms", unit="estimated ms")
+FLOORS = CycleOrigin(measured=False, has_times=False, cycles="Floor cycles", ms="Floor ms", unit="floor ms")
 
 
 class Clock(Struct, frozen=True):
@@ -196,7 +196,7 @@ class Reconciliation(Struct, frozen=True, kw_only=True):
 
     def may_be_the_clock(self, clock: Clock) -> bool:
         """Whether a wrongly assumed clock would explain the gap."""
-        return self.status == "gap" and self.reference in TIME_REFERENCES and clock.source == "assumed"
+        return self.status == "gap" and self.reference in REFERENCES_PRINTED_AS_TIME and clock.source == "assumed"
 
 
 class Outlier(Struct, frozen=True):
@@ -229,7 +229,7 @@ class Timeline(Struct, frozen=True, kw_only=True):
     grown: tuple[tuple[int, int, int], ...] = ()  # of slow tables: an index, a layer's id, and its extra cycles
 
     @property
-    def is_sound(self) -> bool:
+    def is_well_formed(self) -> bool:
         """Whether a timeline that was read from a file is valid: equal columns, indices in range, places increasing."""
         count = len(self.cycles)
         if count == 0:
@@ -275,7 +275,7 @@ class SubgraphFigures(Struct, frozen=True, kw_only=True):
         return self.total_cycles * self.batch_rounds
 
     @property
-    def passes(self) -> float:
+    def runs_per_inference(self) -> float:
         """How often its layers run in one inference."""
         return self.calls_per_inference * self.batch_rounds
 
@@ -288,12 +288,12 @@ class TimedSubgraph(SubgraphFigures, frozen=True, kw_only=True, dict=True):
     history: History | None = None
 
     @cached_property
-    def by_id(self) -> dict[int, ModelLayer]:
+    def layers_by_id(self) -> dict[int, ModelLayer]:
         """Every layer, timed or not."""
         return {layer.id: layer for layer in (*self.untimed, *self.layers)}
 
     @property
-    def frames_known(self) -> History | None:
+    def history_or_sample(self) -> History | None:
         """The layers' cycles frame by frame. None if no frames are known.
 
         A log gives the full `history`. A saved report keeps only a sample of frames, so one is built from that.
@@ -316,20 +316,20 @@ class Subgraph(TimedSubgraph, frozen=True, kw_only=True):
     untimed: tuple[UntimedLayer, ...] = ()
 
     @property
-    def placed_layers(self) -> list[AnyLayer]:
+    def layers_in_model_order(self) -> list[AnyLayer]:
         """Every layer, timed or not, in the model's order."""
         layers: list[AnyLayer] = [*self.layers, *self.untimed]
         return sorted(layers, key=attrgetter("id"))
 
 
-def evenly_spaced(count: int, most: int) -> list[int]:
+def evenly_spaced_indices(count: int, most: int) -> list[int]:
     """At most `most` indices, spread evenly from the first of `count` items to the last."""
     if count <= most:
         return list(range(count))
     return [index * (count - 1) // max(1, most - 1) for index in range(most)]
 
 
-def per_inference(
+def sum_per_inference(
     subgraphs: Sequence[SubgraphFigures], figure: Callable[[SubgraphFigures], float | None], *, of_table: bool = False
 ) -> float | None:
     """A figure added up over the subgraphs' calls in one inference. None when a subgraph lacks the figure.
@@ -344,7 +344,7 @@ def per_inference(
         value = figure(subgraph)
         if value is None:
             return None
-        repeats = subgraph.passes if of_table else subgraph.calls_per_inference
+        repeats = subgraph.runs_per_inference if of_table else subgraph.calls_per_inference
         terms.append(value * repeats)
     return sum(terms)
 
@@ -372,7 +372,7 @@ class Conditions(Struct, frozen=True, kw_only=True):
     layer_source: LayerSource = "artifacts"
 
     @property
-    def partial(self) -> bool:
+    def omits_a_subgraph(self) -> bool:
         """Whether the figures leave out a subgraph of the network."""
         return self.subgraph_missing or self.subgraph_chosen
 
@@ -448,7 +448,7 @@ class Call(Struct, frozen=True, kw_only=True):
         """The call's time, as the caller would see it with tracing off."""
         if not self.wall_ms:
             return self.wall_ms
-        return self.wall_ms - (self.ms_of("copy-out-and-printing") or 0)
+        return self.wall_ms - (self.part_ms("copy-out-and-printing") or 0)
 
     @property
     def parts_ms(self) -> float:
@@ -459,7 +459,7 @@ class Call(Struct, frozen=True, kw_only=True):
         """Whether the call is shorter than the sum of its parts. They then come from another run, or a wrong clock."""
         return bool(self.wall_ms and self.parts_ms > self.wall_ms * (1 + MEDIAN_SLACK))
 
-    def ms_of(self, name: str) -> float | None:
+    def part_ms(self, name: str) -> float | None:
         """The time of the call's part with this name. None where it is absent or was not timed."""
         return next((part.ms for part in self.parts if part.part == name), None)
 

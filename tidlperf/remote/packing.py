@@ -8,8 +8,8 @@ import zipfile
 from pathlib import Path
 
 from tidlperf import board, limits
-from tidlperf.errors import refusal
-from tidlperf.files import content_at_risk, path_text, write_whole
+from tidlperf.errors import input_error
+from tidlperf.files import content_at_risk, path_text, write_atomically
 
 _MAIN = "tidlperf.board.__main__:main"
 
@@ -36,13 +36,13 @@ def write_packed(path: Path) -> None:
     """Writes the packed recorder. It replaces an earlier one, but no other file."""
     earlier = content_at_risk(path, limits.JSON_BYTES)
     if earlier and not _is_packed(earlier):
-        raise refusal(
+        raise input_error(
             "unwritable",
             "{name}: already exists, and is not a packed recorder.",
             "Choose another name.",
             name=path_text(path),
         )
-    write_whole(path, packed())
+    write_atomically(path, packed())
 
 
 def _is_packed(content: bytes) -> bool:

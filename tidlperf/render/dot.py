@@ -11,7 +11,7 @@ from typing import Any
 import graphviz
 
 from tidlperf import limits
-from tidlperf.errors import refusal
+from tidlperf.errors import input_error
 from tidlperf.render.layout import DRAW_LESS, lay_out
 from tidlperf.views import palette
 from tidlperf.views.drawing import SMALL_POINTS, Drawing, Enclosure, Mark, TextRow
@@ -38,7 +38,7 @@ class Digraph(graphviz.Digraph):  # type: ignore[misc]
     def laid_out(self, image_format: str, seconds: float = limits.LAYOUT_SECONDS) -> bytes:
         """The graph as an image. One that is too large, or takes over `seconds`, is refused."""
         if self.layout_size > limits.LAYOUT_SIZE:
-            raise refusal("layout-failed", "The graph has too many layers and edges to lay out.", DRAW_LESS)
+            raise input_error("layout-failed", "The graph has too many layers and edges to lay out.", DRAW_LESS)
         return lay_out(self.source, image_format, seconds)
 
     def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, str]:

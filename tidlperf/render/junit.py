@@ -27,7 +27,7 @@ def render(checks: Sequence[Check], warnings: Sequence[Notice] = ()) -> bytes:
     if warnings:
         lines = []
         for warning in warnings:
-            text = Audience.COMMAND_LINE.say(warning.located)  # the message, with its file and line
+            text = Audience.COMMAND_LINE.say(warning.message_with_location)
             lines.append(printable(f"{warning.severity}: {text} [{warning.code}]"))
         SubElement(suite, "system-err").text = "\n".join(lines)
     indent(root)

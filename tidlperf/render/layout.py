@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from tidlperf import limits
-from tidlperf.errors import InputError, refusal
+from tidlperf.errors import InputError, input_error
 
 DRAW_LESS = "Draw one section with {--open SECTION}, some ids with {--open 1-200}, or write DOT (-o graph.dot)."
 # The child's program. Its arguments are the image format, the parent's pid, and the entries of the parent's sys.path.
@@ -45,7 +45,7 @@ def lay_out(source: str, image_format: str, seconds: float = limits.LAYOUT_SECON
             environment = os.environ | _font_environment(Path(folder))
             done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=seconds, env=environment)
     except subprocess.TimeoutExpired:
-        raise refusal(
+        raise input_error(
             "layout-failed", "The graph took over {seconds:g} s to lay out.", DRAW_LESS, seconds=seconds
         ) from None
     except OSError as error:

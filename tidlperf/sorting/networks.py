@@ -11,7 +11,7 @@ from statistics import median_low
 
 from msgspec.structs import replace
 
-from tidlperf.files import joined_name, model_name
+from tidlperf.files import joined_model_name, model_name
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.sorting.interpretations import Block, Counts, Interpretation, idle_models, interpret
 from tidlperf.sorting.runs import Run
@@ -155,7 +155,7 @@ def _joined_load(loads: Sequence[Load]) -> Load:
 
     return replace(
         loads[0],
-        folder=joined_name(model_name(load.folder or "") for load in loads),
+        folder=joined_model_name(model_name(load.folder or "") for load in loads),
         subgraphs=sum_if_all_known([load.subgraphs for load in loads]),
         offloaded_nodes=sum_if_all_known([load.offloaded_nodes for load in loads]),
         total_nodes=sum_if_all_known([load.total_nodes for load in loads]),

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from itertools import count
 
 from tidlperf import limits
-from tidlperf.errors import too_large, usage
+from tidlperf.errors import too_large, usage_error
 from tidlperf.sorting.interpretations import Counts, interpret
 from tidlperf.sorting.labelled import perf_file_groups, ticket_networks
 from tidlperf.sorting.networks import networks_of, rival_of
@@ -90,7 +90,7 @@ def _groups_of_runs(runs: list[Run], models: Sequence[KnownModel], split: Counts
                 interpretations_with_split[run] = fitting
         if not interpretations_with_split:
             first = runs_to_split[0]
-            raise usage(
+            raise usage_error(
                 "{log}: {--split:split} does not fit these tables. Without it, they read as {sizes:networks}.",
                 log=first.log_name,
                 split=split,

@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct, field
 
 from tidlperf.errors import InputError, unreadable
-from tidlperf.messages import Audience, Evidence, Message, Words
+from tidlperf.messages import Audience, Evidence, Message, Pieces
 from tidlperf.notices import Notice, Severity
 from tidlperf.profile.result import Finding, FindingFigures
 from tidlperf.profile.types import LayerKey
@@ -25,14 +25,14 @@ class StoredNotice(Struct, frozen=True, kw_only=True):
     line: int | None = None
     network: str | None = None
     evidence: Evidence = field(default_factory=dict)
-    remedy: Words = ()
+    remedy: Pieces = ()
 
 
 class StoredFinding(FindingFigures, frozen=True, kw_only=True):
     """`action` is worded for the command line, and ends with what `remedy` holds as data."""
 
     action: str
-    remedy: Words = ()
+    remedy: Pieces = ()
     layers: tuple[int, ...] = ()
     layer_subgraphs: tuple[int, ...] = ()  # for each of `layers`, its index in the report's subgraphs
 
@@ -58,7 +58,12 @@ def require_known_version(name: str, version: Any, newest: int) -> None:
 
 def stored_notices(notices: Iterable[Notice]) -> tuple[StoredNotice, ...]:
     return tuple(
-        recast(warning, StoredNotice, message=Audience.COMMAND_LINE.say(warning.sided), remedy=warning.message.remedy)
+        recast(
+            warning,
+            StoredNotice,
+            message=Audience.COMMAND_LINE.say(warning.message_with_side),
+            remedy=warning.message.remedy,
+        )
         for warning in notices
     )
 
@@ -85,7 +90,7 @@ def stored_keys(keys: Sequence[LayerKey]) -> dict[str, tuple[int, ...]]:
     return {"layers": tuple(key.id for key in keys), "layer_subgraphs": tuple(key.subgraph for key in keys)}
 
 
-def _split_message(whole: str, remedy: Words) -> Message:
+def _split_message(whole: str, remedy: Pieces) -> Message:
     """A stored text, split back into a message's two parts: the fact and the remedy.
 
     `whole` was stored as the fact followed by the remedy. If it does not end with the remedy, all of it is the fact.

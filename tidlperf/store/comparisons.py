@@ -235,7 +235,7 @@ class StoredComparison(Struct, frozen=True, kw_only=True):
 def stored_diff(diff: DiffResult) -> StoredDiff:
     """The diff's JSON. Its top figures are those of the network that fared worst."""
     pairings = []
-    each_side_is_one_network = diff.before.only and diff.after.only
+    each_side_is_one_network = diff.before.sole_profile and diff.after.sole_profile
     if not each_side_is_one_network:
         for network in diff.networks:
             details = _stored_network(diff, network)

@@ -10,7 +10,7 @@ from msgspec import DecodeError, Struct, field
 from msgspec.structs import replace
 
 from tidlperf import limits
-from tidlperf.errors import refusal, unreadable
+from tidlperf.errors import input_error, unreadable
 from tidlperf.files import decode_text
 from tidlperf.model.options import options_in
 from tidlperf.model.types import MOST_BATCH, ModelLayer
@@ -21,7 +21,7 @@ from tidlperf.profile.types import (
     FLOORS,
     MEASURED,
     Breakdown,
-    Origin,
+    CycleOrigin,
     SectionLayers,
     SectionPath,
     Spread,
@@ -86,7 +86,7 @@ def _require_a_report(name: str, text: str) -> None:
     require_known_version(name, head.schema, SCHEMA)
     if head.error:
         said = head.error.get("message") if isinstance(head.error, dict) else None
-        raise refusal(
+        raise input_error(
             "unreadable", "{name}: holds an error, not a report. {said}", name=name, said=str(said or "")[:500]
         )
     if head.kind in ("diff", "comparison"):
@@ -153,7 +153,7 @@ def _network(stored: StoredReport, number: int) -> MeasuredNetwork:
     )
 
 
-def _origin(stored: StoredReport) -> Origin:
+def _origin(stored: StoredReport) -> CycleOrigin:
     if stored.source == "measured":
         return MEASURED
     return FLOORS if stored.estimate_basis == "floor" else ESTIMATED
@@ -238,7 +238,7 @@ def _is_sound_subgraph(subgraph: StoredSubgraph) -> bool:
         return False
     if not (0 < subgraph.calls_per_inference <= limits.TABLES and 1 <= subgraph.batch_rounds <= MOST_BATCH):
         return False
-    return subgraph.timeline.is_sound if subgraph.timeline else 0 <= subgraph.frames <= limits.TABLES
+    return subgraph.timeline.is_well_formed if subgraph.timeline else 0 <= subgraph.frames <= limits.TABLES
 
 
 def _is_sound_network(network: StoredNetwork) -> bool:

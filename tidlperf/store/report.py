@@ -213,9 +213,7 @@ class StoredReport(Struct, frozen=True, kw_only=True):
 
 
 def stored_report(result: Result) -> StoredReport:
-    lone_network = (
-        result.only
-    )  # None if there are several networks. A lone network's figures are repeated at the top level
+    lone_network = result.sole_profile  # its figures are repeated at the top level
     # How each network was divided into sections. The top level names the method only if all networks share it.
     section_methods = {profile.sections_by for profile in result.profiles}
     return StoredReport(
@@ -310,19 +308,19 @@ def _stored_measurements(profile: Profile, result: Result) -> StoredMeasurements
         evaluation=profile.evaluation,
         runtime_ddr_mb=profile.runtime_ddr_mb,
         soc=None if profile.soc == result.soc else profile.soc,
-        threads=None if result.only else profile.threads,
+        threads=None if result.sole_profile else profile.threads,
     )
 
 
 def _stored_round(result: Result, turns: Round) -> StoredRound:
     """One round of networks that take turns on the C7x. Its totals count each network as often as it runs."""
-    total = result.added_up(turns, lambda profile: profile.total_cycles)
-    reference = result.added_up(turns, lambda profile: profile.reference_cycles)
+    total = result.sum_over_round(turns, lambda profile: profile.total_cycles)
+    reference = result.sum_over_round(turns, lambda profile: profile.reference_cycles)
     return recast(
         turns,
         StoredRound,
         total_cycles=round(total or 0),
         reference_cycles=round(reference) if reference else reference,
-        latency_ms=result.added_up(turns, lambda profile: profile.latency_ms),
+        latency_ms=result.sum_over_round(turns, lambda profile: profile.latency_ms),
         wall_ms=result.turn_ms,
     )

@@ -224,7 +224,7 @@ def _with_batch_and_cores(report: StoredReport, number: int, network: StoredNetw
         batch=batch_of(measured),
         cores_used=Target(report.clock, report.soc, []).cores_of(model, multi_core=network.conditions.multi_core),
         # In throughput mode a batch runs in rounds, and a table shows only one. The report does not say how many.
-        conditions=replace(network.conditions, rounds_unknown=model.mode == THROUGHPUT_MODE),
+        conditions=replace(network.conditions, rounds_unknown=model.inference_mode == THROUGHPUT_MODE),
     )
 
 
@@ -250,7 +250,7 @@ def _timeline_from_sample(report: StoredReport, index: int) -> Timeline | None:
     A frame outside the sample gets 0 cycles, which a timeline reads as unknown.
     """
     subgraph = recast(report.subgraphs[index], TimedSubgraph)
-    if not (sample := subgraph.frames_known):
+    if not (sample := subgraph.history_or_sample):
         return None
     tables = range(subgraph.frames)
     sampled_tables = (sample.frames - 1).tolist()  # frames count from 1, and tables from 0
@@ -275,7 +275,7 @@ def _timeline_from_sample(report: StoredReport, index: int) -> Timeline | None:
             timeline = replace(timeline, process_us=process_us)
         else:
             timeline = replace(timeline, network_cycles=references)
-    return timeline if timeline.is_sound else None
+    return timeline if timeline.is_well_formed else None
 
 
 class FirstTicketInputs(Struct, frozen=True):

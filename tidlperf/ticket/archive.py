@@ -116,7 +116,7 @@ def _is_sound(network: TicketNetwork) -> bool:
     return (
         (network.rate_hz or 0) >= 0
         and all(1 <= (core or 1) <= MOST_CORES for core in cores)
-        and all(timeline.is_sound for timeline in timelines)
+        and all(timeline.is_well_formed for timeline in timelines)
     )
 
 

@@ -14,7 +14,7 @@ from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.analysis.measure import Measured
 from tidlperf.analysis.sections.dividing import sections_to_send
 from tidlperf.model.types import Model
-from tidlperf.profile.types import evenly_spaced
+from tidlperf.profile.types import evenly_spaced_indices
 from tidlperf.sorting.frames import Frame
 from tidlperf.store.ticket import HeldFrames
 from tidlperf.ticket.runs import is_same_model
@@ -209,7 +209,7 @@ def _sample_frames(measured: Measured, numbered: dict[int, Frame], most: int) ->
     slowest_first = measured.subgraph.outliers
     outliers = {numbered[outlier.frame] for outlier in slowest_first[:most_outliers]}
     spaced_count = max(1, most - len(outliers) - 1)  # one place is left for a warm-up frame
-    spaced = {selection.used[index] for index in evenly_spaced(len(selection.used), spaced_count)}
+    spaced = {selection.used[index] for index in evenly_spaced_indices(len(selection.used), spaced_count)}
     runs = {frame.run for frame in spaced | outliers}
     # In reverse order, each run's first frame is written last, and so stays.
     first_of_run = {frame.run: frame for frame in reversed(selection.frames) if frame.run in runs}

@@ -12,9 +12,9 @@ import onnx
 import onnx.inliner
 
 from tidlperf import layer_types
-from tidlperf.errors import refusal
+from tidlperf.errors import input_error
 from tidlperf.model.onnx_file import dimensions_of, node_name, with_fresh_shapes
-from tidlperf.model.onnx_nodes import as_compiled, compiled_inputs
+from tidlperf.model.onnx_nodes import compiled_inputs, fill_dynamic_dimensions
 from tidlperf.model.types import Model
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer
@@ -59,7 +59,7 @@ def nodes_around(layers: Sequence[Layer], profile: Profile) -> set[str]:
     """The names of the ONNX nodes behind these layers, and behind the layers that feed them or that they feed."""
     names: set[str] = set()
     for layer in layers:
-        by_id = profile.subgraph_of(layer.key).by_id
+        by_id = profile.subgraph_of(layer.key).layers_by_id
         consumers = [other_id for other_id, other in by_id.items() if layer.id in (other.inputs or ())]
         neighbours = layer.inputs or (layer.id - 1, layer.id + 1)  # if its inputs are unknown, take the adjacent ids
         for layer_id in (layer.id, *neighbours, *consumers):
@@ -69,7 +69,7 @@ def nodes_around(layers: Sequence[Layer], profile: Profile) -> set[str]:
     lacks_its_node = any(not layer.onnx_nodes and layer.type not in layer_types.ADDED_BY_TIDL for layer in layers)
     if not names or lacks_its_node:
         lacking = [layer.label for layer in layers if not layer.onnx_nodes]
-        raise refusal(
+        raise input_error(
             "model-mismatch",
             "The ONNX file has no node for layer {ids:list}.",
             "Give another {--layer}, or leave it out to send the whole model.",
@@ -153,7 +153,7 @@ def _is_fully_known(kind: Any) -> bool:
 def _require_fixed_shapes(inputs: Sequence[str], types: dict[str, Any]) -> None:
     for name in inputs:
         if None in dimensions_of(types[name]):
-            raise refusal(
+            raise input_error(
                 "model-mismatch",
                 "The input {name} has a dynamic shape, and the artifacts do not give its size.",
                 "Set a fixed shape in the ONNX file, or give a {--layer} deeper in the model.",
@@ -191,7 +191,7 @@ def _fix_input_shapes(graph: Any, compiled: Model) -> None:
         compiled_batch = compiled_shape[-rank] if len(compiled_shape) >= rank else 1
         batch = in_file[0] or compiled.stated_batch or compiled_batch
         # The dimensions after the batch, with the dynamic ones filled in. None if the two shapes contradict each other.
-        filled = as_compiled(compiled_shape, in_file) if compiled_shape else None
+        filled = fill_dynamic_dimensions(compiled_shape, in_file) if compiled_shape else None
         after_batch = filled or in_file[1:]
         for dimension, size in zip(value.type.tensor_type.shape.dim, (batch, *after_batch), strict=True):
             if size:

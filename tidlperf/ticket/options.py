@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from tidlperf import layer_types
 from tidlperf.model import config
-from tidlperf.model.types import Model, ModelLayer, Setting, tensor_name
+from tidlperf.model.types import Model, ModelLayer, Setting, original_tensor_name
 from tidlperf.ticket import vocabulary
 from tidlperf.ticket.text import TextCleaner
 
@@ -42,7 +42,7 @@ def may_name(key: str, cleaner: TextCleaner) -> bool:
         return True
     if not _KEY.fullmatch(key) or cleaner.secrets.occur_in(key):
         return False
-    return cleaner.level.keeps_names or config.is_in_a_group(key)
+    return cleaner.level.keeps_names or config.has_group_prefix(key)
 
 
 def is_plain(key: str, value: str, cleaner: TextCleaner) -> bool:
@@ -66,7 +66,7 @@ def are_stated(model: Model) -> bool:
     The artifacts' `*_tidl_io_1.bin` does not count. Every build has one, and it gives only a few settings.
     """
     io_files = {file.name for file in model.inputs if file.kind == "io"}
-    return any(config.runtime_name(setting) for setting in model.settings if setting.file not in io_files)
+    return any(config.onnxrt_option_name(setting) for setting in model.settings if setting.file not in io_files)
 
 
 class ScriptOptions(Struct):
@@ -85,7 +85,7 @@ def for_stand_in(model: Model, names: Names, cleaner: TextCleaner) -> ScriptOpti
     options = ScriptOptions({}, {})
     for key, setting in _in_force(model).items():
         value = _value_of(key, setting, model, names, cleaner)
-        is_runtime_option = key in config.KNOWN_OPTIONS or config.is_in_a_group(key)
+        is_runtime_option = key in config.KNOWN_OPTIONS or config.has_group_prefix(key)
         if setting.kind == "import" and not is_runtime_option:  # it is from the config of TI's standalone importer
             options.leave_out(key, "importer")
         elif not may_name(key, cleaner):
@@ -95,7 +95,7 @@ def for_stand_in(model: Model, names: Names, cleaner: TextCleaner) -> ScriptOpti
         # From here on the option has no value that can be sent, and only the reason differs.
         elif setting.key == config.QUANTIZATION_STYLE:
             options.leave_out(setting.key, "value")
-        elif config.lists_names(key):
+        elif config.takes_name_list(key):
             options.leave_out(key, "no-names")
         else:
             options.leave_out(key, "text")
@@ -106,7 +106,7 @@ def _in_force(model: Model) -> dict[str, Setting]:
     """The compile options, by ONNX Runtime's name for each. The later setting wins."""
     settings = {}
     for setting in model.settings:
-        if key := config.runtime_name(setting):
+        if key := config.onnxrt_option_name(setting):
             settings[key] = setting
     return settings
 
@@ -117,12 +117,12 @@ def _value_of(key: str, setting: Setting, model: Model, names: Names, cleaner: T
     `key` is ONNX Runtime's name for the option, and `setting.key` is its name in the user's file.
     """
     text = setting.value
-    if config.lists_names(key):
-        renamed = (_renamed(name, key, names) for name in model.names_in(setting.key))
+    if config.takes_name_list(key):
+        renamed = (_renamed(name, key, names) for name in model.names_in_setting(setting.key))
         return ", ".join(filter(None, renamed)) or None
     if setting.key in config.IMPORTER_BITS:
         # The importer has one key for the weights' bits and one for the features'. The larger value applies to both.
-        return max(model.number(bits_key) or 0 for bits_key in config.IMPORTER_BITS) or None
+        return max(model.int_setting(bits_key) or 0 for bits_key in config.IMPORTER_BITS) or None
     if setting.key == config.QUANTIZATION_STYLE:  # ONNX Runtime numbers the same styles differently
         return int(config.SCALE_TYPES[text]) if text in config.SCALE_TYPES else None
     items = _ITEM.findall(text)
@@ -145,7 +145,7 @@ def _renamed(name: str, key: str, names: Names) -> str | None:
     for kind in (config.kind_of_names(key), "node", "tensor", "op"):
         if name in names[kind]:
             return names[kind][name]
-    stem = tensor_name(name)  # without the suffixes that TIDL adds, such as `_netFormat`
+    stem = original_tensor_name(name)  # without the suffixes that TIDL adds, such as `_netFormat`
     return names["tensor"][stem] + name.removeprefix(stem) if stem in names["tensor"] else None
 
 
@@ -183,7 +183,7 @@ def list_16_bit_tensors(options: ScriptOptions, model: Model, tensors: Mapping[s
 def _tensor_of(layer: ModelLayer, tensors: Collection[str]) -> str | None:
     """The one of `tensors` that the layer is named for, with or without TIDL's suffixes."""
     name = layer.name or ""
-    for candidate in (name, tensor_name(name)):
+    for candidate in (name, original_tensor_name(name)):
         if candidate in tensors:
             return candidate
     return None

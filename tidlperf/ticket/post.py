@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.sections.by_user import id_range
 from tidlperf.comparison.diff import DiffResult, LayerChange
-from tidlperf.levels import Level
+from tidlperf.levels import RedactionLevel
 from tidlperf.messages import Audience, Message, message
 from tidlperf.model.names import is_tflite
 from tidlperf.profile.result import Question, Result
@@ -21,7 +21,7 @@ from tidlperf.socs import SOCS
 from tidlperf.store.ticket import HeldFrames
 from tidlperf.ticket.places import PROSE_WORD
 from tidlperf.trace.types import ERROR_INDICATORS
-from tidlperf.units import count, layer_list, listing, millis
+from tidlperf.units import comma_list, count, layer_list, millis
 from tidlperf.views import phrases
 from tidlperf.views.changes import EXPLAINED
 from tidlperf.views.columns import LAYERS, layer_rows
@@ -52,14 +52,14 @@ def held_frames(frames: Sequence[HeldFrames]) -> str:
     if len(set(counts)) == 1:
         text = counts[0] if len(counts) == 1 else f"{counts[0]} for each subgraph"
     else:
-        text = f"{listing(counts, 4)} (by subgraph)"
+        text = f"{comma_list(counts, 4)} (by subgraph)"
     return (
         f"{text}: the warm-up frame, the slowest outliers and an evenly spaced sample. "
         "Layer times are medians of these frames. Frame numbers are those of the original log."
     )
 
 
-def diff_scope(inputs: Inputs, level: Level, runs: DiffResult | None) -> str | None:
+def diff_scope(inputs: Inputs, level: RedactionLevel, runs: DiffResult | None) -> str | None:
     """What the diff of two runs covers, or why there is none. None for a ticket of one run."""
     if runs is None:
         run_count = len({network.group for network in inputs.ticket_networks or ()})  # networks that ran together
@@ -77,7 +77,7 @@ def diff_scope(inputs: Inputs, level: Level, runs: DiffResult | None) -> str | N
 def summary(
     result: Result,
     inputs: Inputs,
-    level: Level,
+    level: RedactionLevel,
     frames: Sequence[HeldFrames],
     runs: DiffResult | None,
     model: str | None,
@@ -233,7 +233,7 @@ def missing(
     if not result.soc:
         yield message("The part number:", "add {--soc}.")
     elif parts := _parts_it_may_be(result.soc):
-        yield message("The exact part number:", "give {--soc}, such as {parts}.", parts=listing(parts, 4))
+        yield message("The exact part number:", "give {--soc}, such as {parts}.", parts=comma_list(parts, 4))
     if not result.environment.sdk:
         yield message("The SDK and firmware release:", "add {--sdk} (try 'echo $EDGEAI_SDK_VERSION' on the board).")
     if not result.environment.tools_release:
@@ -296,7 +296,7 @@ def _layers_slowed_most(second_run: Result, diff: DiffResult) -> list[Layer]:
 def _layers_of_first_findings(result: Result) -> list[Layer]:
     """A few layers of each of the first findings. Questions for TI come before findings that have a known fix."""
     layers = []
-    for finding in [*result.questions, *result.changes][:EXPLAINED]:
+    for finding in [*result.findings_without_fix, *result.fixable_findings][:EXPLAINED]:
         keys = set(finding.keys)
         layers += [layer for layer in result.layers if layer.key in keys][:_LAYERS_OF_EACH]
     return layers

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.files import model_name
-from tidlperf.model.config import lists_names
+from tidlperf.model.config import takes_name_list
 from tidlperf.ticket.places import REMOVED
 from tidlperf.ticket.vocabulary import COMMON_FOLDERS, printed_terms, printed_words
 
@@ -163,7 +163,7 @@ def model_names(inputs: Inputs) -> frozenset[str]:
             names.update([layer.name or "", *(layer.name or "").split(";"), *(layer.onnx_nodes or ())])
         names.update(node.name or "" for node in (*model.partition.nodes, *model.partition.on_arm))
         for setting in model.settings:
-            if lists_names(setting.key):
+            if takes_name_list(setting.key):
                 names.update(part.strip() for part in setting.value.split(","))
     if inputs.arm_profile:
         names.update(node.name for node in inputs.arm_profile.nodes)

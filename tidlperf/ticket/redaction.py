@@ -20,7 +20,7 @@ from tidlperf.analysis.options import Options
 from tidlperf.analysis.sections.outline import OTHER
 from tidlperf.files import Input, model_name
 from tidlperf.model import config, evaluation
-from tidlperf.model.options import name_of
+from tidlperf.model.options import option_name
 from tidlperf.model.types import (
     Estimate,
     Model,
@@ -469,11 +469,12 @@ class Redactor:
         list_is_complete = True
         for setting in settings:
             is_from_used_file = used_evaluation is not None and setting.file == used_evaluation.file
-            if evaluation.is_a_figure(setting.key) and not is_from_used_file:
+            if evaluation.is_evaluation_key(setting.key) and not is_from_used_file:
                 continue
             if clean := self._setting(setting):
                 kept.append(replace(clean, file="result.yaml") if is_from_used_file else clean)
-            elif setting.listed and name_of(setting):  # `name_of` is None for a setting that is no compile option
+            # `option_name` is None for a setting that is no compile option.
+            elif setting.listed and option_name(setting):
                 list_is_complete = False
         return tuple(replace(setting, listed=setting.listed and list_is_complete) for setting in kept)
 
@@ -482,7 +483,7 @@ class Redactor:
         key, value = setting.key, setting.value
         if not self._may_name_setting(key):
             return None
-        if config.lists_names(key):
+        if config.takes_name_list(key):
             value = ", ".join(self._listed_name(key, part.strip()) for part in value.split(","))
         elif key not in config.KNOWN_KEYS:
             if not options.is_plain(key, value, self._text):
@@ -499,8 +500,8 @@ class Redactor:
             # The compiler's total of DDR traffic may include an absurd figure. Only the layers' estimates reveal that.
             return self._level.keeps_architecture
         if not self._level.keeps_architecture:  # lists of layers and a detector's settings show the architecture
-            return key in config.KNOWN_KEYS and not config.lists_names(key) and key not in _DETECTION_KEYS
-        is_ti_option = key in config.KNOWN_OPTIONS or config.is_in_a_group(key)
+            return key in config.KNOWN_KEYS and not config.takes_name_list(key) and key not in _DETECTION_KEYS
+        is_ti_option = key in config.KNOWN_OPTIONS or config.has_group_prefix(key)
         return key in config.KNOWN_KEYS or (is_ti_option and options.may_name(key, self._text))
 
     def _listed_name(self, key: str, name: str) -> str:

@@ -18,10 +18,10 @@ from msgspec import Struct
 
 from tidlperf import layer_types, limits
 from tidlperf.analysis.analyze import Analysis
-from tidlperf.errors import InputError, refusal, unreadable, usage
+from tidlperf.errors import InputError, input_error, unreadable, usage_error
 from tidlperf.files import path_text
 from tidlperf.model import config
-from tidlperf.model.onnx_file import LARGEST_ONNX, dimensions_of, parse_onnx
+from tidlperf.model.onnx_file import MOST_ONNX_BYTES, dimensions_of, parse_onnx
 from tidlperf.model.package import read_unpacked
 from tidlperf.model.types import Model
 from tidlperf.profile.network import Profile
@@ -61,7 +61,7 @@ def reproduction(
     `path` is the user's ONNX file. `labels` are what the ticket's post calls the layers.
     """
     profile = _network_in_question(analysis, layers)
-    original = parse_onnx(path_text(path), read_unpacked(path, LARGEST_ONNX))
+    original = parse_onnx(path_text(path), read_unpacked(path, MOST_ONNX_BYTES))
     compiled = analysis.networks[profile.number].model
     optimization_level, level_sentence = _optimization_level(compiled, original)
     try:
@@ -119,7 +119,7 @@ def _network_in_question(analysis: Analysis, layers: Sequence[Layer]) -> Profile
     elif with_onnx:
         profile = with_onnx[-1]  # of two runs of one model, the second is the one in question
     if not (profile and profile.onnx) or any(layer.network != profile.number for layer in layers):
-        raise usage(
+        raise usage_error(
             "{--with-model} needs all the layers to be in the network that was compiled from the {--onnx} file."
         )
     return profile
@@ -134,7 +134,9 @@ def _optimization_level(compiled: Model, original: Any) -> tuple[str, str]:
     if stated := options.stated_optimization(compiled):
         return stated, f"The graph optimization level is {stated}, as given."
     disabled, default = config.OPTIMIZATION_LEVELS["0"], config.OPTIMIZATION_LEVELS["99"]
-    compiled_nodes = compiled.partition.node_count or len(compiled.partition.nodes) or compiled.number("total_nodes")
+    compiled_nodes = (
+        compiled.partition.node_count or len(compiled.partition.nodes) or compiled.int_setting("total_nodes")
+    )
     if not compiled_nodes or original.functions:  # a function counts as one node only until it is inlined
         return disabled, f"The graph optimization level is not known, so the script uses {disabled}."
     # Constant nodes are not counted, since ONNX Runtime turns them into initializers at any level.
@@ -209,14 +211,14 @@ def too_large(analysis: Analysis, layers: Sequence[Layer], labels: Mapping[Layer
     It suggests a few layers to send instead, and prefers those that the report's questions for TI are about.
     """
     if len(layers) == 1:
-        return refusal(
+        return input_error(
             "too-large", "That layer and its neighbours exceed GitHub's 25 MB limit.", "Leave out {--with-model}."
         )
-    in_questions = [key for finding in analysis.result.questions for key in finding.keys]
+    in_questions = [key for finding in analysis.result.findings_without_fix for key in finding.keys]
     candidates = [layer for layer in layers or analysis.result.layers if layer.onnx_nodes and layer.key in labels]
     candidates.sort(key=lambda layer: layer.key not in in_questions)
     most = 1 if layers else _MOST_SUGGESTED  # if several layers were already too large, suggest only one of them
-    return refusal(
+    return input_error(
         "too-large",
         "With this model, the ticket exceeds GitHub's 25 MB limit.",
         "Send only the layers in question, with {--layer}, such as {ids:list}.",

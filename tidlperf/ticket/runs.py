@@ -13,7 +13,7 @@ from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.analysis.options import Choice
 from tidlperf.comparison.diff import DiffResult, diff_results
-from tidlperf.notices import Warn, notice, ordered
+from tidlperf.notices import Warn, notice, sort_by_severity
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import Layer, LayerKey
@@ -31,13 +31,13 @@ def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> 
         options = replace(side.options, wall_ms=None, rates=None, cores=None)
         analysis = analyze(replace(side, arm_profile=None, options=options), choice, table_required=False)
         results.append(_with_only_its_traces(analysis.result, received, number))
-    each_is_one_timed_network = all(run.only and run.only.total_cycles for run in results)
+    each_is_one_timed_network = all(run.sole_profile and run.sole_profile.total_cycles for run in results)
     if not each_is_one_timed_network:
         return None
     first = replace(results[0], label="run 1")  # the diff's title then reads: Run 2 against run 1
     second = replace(results[1], label="Run 2")
     if received.arm_profile or received.options.wall_ms:  # warn that the diff did not use them
-        second = replace(second, warnings=ordered([notice(Warn.CALL_UNUSED_RUNS), *second.warnings]))
+        second = replace(second, warnings=sort_by_severity([notice(Warn.CALL_UNUSED_RUNS), *second.warnings]))
     return diff_results(first, second)
 
 
@@ -113,12 +113,12 @@ def with_note_on(runs: DiffResult | None, result: Result) -> Result:
     notes = [notice(Warn.TWO_RUNS, change=latency.change, verdict=latency.verdict)]
     asked = result.question
     may_name_layers = asked and (asked.note or asked.layers)
-    has_two_networks = not result.only
+    has_two_networks = not result.sole_profile
     if may_name_layers and has_two_networks and len(runs.after.subgraphs) > 1:
         # The question numbers the subgraphs as in the second run alone. Show one layer's label both ways.
         layer, alone = as_in_newer_run(result)[0]
         notes.append(notice(Warn.TWO_RUNS_NUMBERED, alone=alone.label, here=layer.label))
-    return replace(result, warnings=ordered([*notes, *result.warnings]))
+    return replace(result, warnings=sort_by_severity([*notes, *result.warnings]))
 
 
 def is_same_model(networks: Sequence[TicketNetwork], result: Result) -> bool:

@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
 
-from tidlperf.errors import refusal, unreadable
+from tidlperf.errors import input_error, unreadable
 from tidlperf.model.onnx_file import Dimensions, dimensions_of
 from tidlperf.ticket import vocabulary
 from tidlperf.ticket.cutting import constants_of, nodes_within
@@ -282,7 +282,7 @@ def _clean_string(op: str, attribute: str, value: bytes) -> str:
         new_letters = dict(zip(letters, string.ascii_letters, strict=False))
         return "".join(new_letters.get(character, character) for character in text)
     if text.lower() not in _KNOWN_WORDS:
-        raise refusal(
+        raise input_error(
             "redaction-failed",
             "The attribute {attribute} of a {op} has a value that is not known to be safe to send.",
             "Give {--layer} for other layers, or make the ticket without {--with-model}.",

@@ -10,9 +10,9 @@ from pathlib import PurePath
 
 from tidlperf import layer_types
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.levels import Level
+from tidlperf.levels import RedactionLevel
 from tidlperf.model.names import best_name
-from tidlperf.model.types import ModelLayer, tensor_name
+from tidlperf.model.types import ModelLayer, original_tensor_name
 from tidlperf.ticket import places, privacy, vocabulary
 
 _WORD = re.compile(r"[^\s,:;()\[\]'\"=]+")
@@ -25,7 +25,12 @@ class TextCleaner:
     """Cleans names and prose for one ticket. Aliases are given out as names are met, so the note is cleaned last."""
 
     def __init__(
-        self, inputs: Inputs, level: Level, paths: Iterable[str], people: Iterable[str], sections: Iterable[str]
+        self,
+        inputs: Inputs,
+        level: RedactionLevel,
+        paths: Iterable[str],
+        people: Iterable[str],
+        sections: Iterable[str],
     ) -> None:
         """Collects what is private: from the inputs, and from the sender's `paths`, `people` and section names.
 
@@ -38,7 +43,7 @@ class TextCleaner:
         self._shortened: dict[str, dict[str, str]] = {}  # by kind: the names that lost a private part, and what is left
         places_in_names: set[str] = set()  # the paths, addresses and hosts inside names
         for name in self._names:
-            _, removed = places.cleaned_name(tensor_name(name))
+            _, removed = places.cleaned_name(original_tensor_name(name))
             places_in_names.update(removed)
         # The longest come first, so that a place is removed before any shorter one inside it.
         self._places = sorted(places_in_names, key=lambda place: (-len(place), place))
@@ -66,7 +71,7 @@ class TextCleaner:
         if not self.level.keeps_names:
             return self.alias(kind, text)
         # TIDL names a layer after its tensor, plus a suffix. Clean only the tensor's part, so that the two still match.
-        stem = tensor_name(text)
+        stem = original_tensor_name(text)
         without_places, _ = places.cleaned_name(stem)
         clean = self.secrets.replaced(without_places, aliases={})
         # A section's name is a fragment of its layers' names. A fragment of a path no longer looks like a path, so

@@ -18,9 +18,17 @@ from tidlperf import formats, limits
 from tidlperf.analysis.analyze import Analysis, analyze
 from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.comparison.diff import DiffResult
-from tidlperf.errors import InputError, refusal, usage
-from tidlperf.files import content_at_risk, parse_json, path_text, read_bytes, refuse_overwriting, staged, write_whole
-from tidlperf.levels import Level, LevelName, level_named
+from tidlperf.errors import InputError, input_error, usage_error
+from tidlperf.files import (
+    content_at_risk,
+    parse_json,
+    path_text,
+    read_bytes,
+    refuse_overwriting,
+    staged_write,
+    write_atomically,
+)
+from tidlperf.levels import LevelName, RedactionLevel, redaction_level_named
 from tidlperf.messages import Audience, message
 from tidlperf.profile.result import Question, Result
 from tidlperf.profile.types import Layer
@@ -30,7 +38,7 @@ from tidlperf.ticket.contents import contents_of
 from tidlperf.ticket.redaction import RELEASE, Redactor
 from tidlperf.ticket.runs import are_two_runs, as_in_newer_run, two_runs, with_note_on
 from tidlperf.ticket.text import TextCleaner
-from tidlperf.units import listing
+from tidlperf.units import comma_list
 from tidlperf.views.document import Alert, Block, Code, Document, Line, View
 from tidlperf.views.layer import layers_called
 
@@ -75,15 +83,15 @@ def receipt(ticket: Ticket, audience: Audience = Audience.COMMAND_LINE) -> Docum
     top_entries = dict.fromkeys(map(_top_entry, ticket.members))
     contents: Block = [
         Line(f"Wrote {path_text(ticket.path)}. Paste its summary.md as the post, and attach the zip.", "title"),
-        Line(listing(top_entries, 12), label="Contents"),
+        Line(comma_list(top_entries, 12), label="Contents"),
         Line(ticket.frames, label="Frames"),
     ]
     if ticket.diff:
         contents.append(Line(ticket.diff, label="Diff"))
     if ticket.named_layers:
         noun = "layer" if len(ticket.named_layers) == 1 else "layers"
-        contents.append(Line(f"names {noun} {listing(ticket.named_layers, 4)}", label="Question"))
-    contents.append(Line(level_named(ticket.redact).description, label="Privacy"))
+        contents.append(Line(f"names {noun} {comma_list(ticket.named_layers, 4)}", label="Question"))
+    contents.append(Line(redaction_level_named(ticket.redact).description, label="Privacy"))
     contents.append(Line(_sentence_on_names(ticket, audience), label="Names"))
     if "model/" in top_entries:  # the ticket was made with --with-model
         contents.append(Alert("model/ shows your architecture (with random weights), and tickets are public.", "note"))
@@ -113,7 +121,7 @@ def _top_entry(member: str) -> str:
 
 
 def _sentence_on_names(ticket: Ticket, audience: Audience) -> str:
-    if not level_named(ticket.redact).keeps_names:
+    if not redaction_level_named(ticket.redact).keeps_names:
         return "layer, tensor, node and section names are replaced by aliases"
     names_included = message(
         "Your layer names are included, as are tensor, node and section names, with paths and addresses removed.",
@@ -124,7 +132,7 @@ def _sentence_on_names(ticket: Ticket, audience: Audience) -> str:
 
 class TicketRequest(Struct, frozen=True, kw_only=True):
     path: Path
-    level: Level
+    level: RedactionLevel
     sdk: str | None
     note: str | None
     attachments: tuple[Path, ...]
@@ -140,7 +148,9 @@ def write_ticket(
 ) -> Ticket:
     """Writes the zip, and its key if names are hidden. `sources` are the files that the inputs were read from."""
     if not (inputs and analysis and (inputs.logs or inputs.models)):  # a saved report keeps none of these
-        raise usage("A ticket cannot be made from a saved report. Give the original trace, or the artifacts folder.")
+        raise usage_error(
+            "A ticket cannot be made from a saved report. Give the original trace, or the artifacts folder."
+        )
     _check_request(request, inputs)
     contents = contents_of(inputs, analysis)
     networks = contents.inputs.ticket_networks or ()
@@ -215,11 +225,13 @@ def write_ticket(
 def _check_request(request: TicketRequest, inputs: Inputs) -> None:
     """Refuses options that contradict each other, or that need an input which is absent."""
     if not (inputs.logs or request.level.keeps_architecture):
-        raise usage("With no trace, {--redact all} would leave nothing to send.", "Use {--redact names}.")
+        raise usage_error("With no trace, {--redact all} would leave nothing to send.", "Use {--redact names}.")
     if request.with_model and not request.level.keeps_architecture:
-        raise usage("{--redact all} hides the architecture, which {--with-model} would show.", "Use {--redact names}.")
+        raise usage_error(
+            "{--redact all} hides the architecture, which {--with-model} would show.", "Use {--redact names}."
+        )
     if request.with_model and not request.onnx:
-        raise usage(
+        raise usage_error(
             "{--with-model} needs {--onnx} with your model.",
             "For TFLite, make a copy with random weights yourself, and add it with {--attach}.",
         )
@@ -233,7 +245,7 @@ def _check_targets(request: TicketRequest, key_path: Path | None, sources: Seque
     for target in filter(None, (request.path, key_path)):
         refuse_overwriting(target, [*sources, *request.attachments])
         if target.exists() and not request.force:
-            raise refusal(
+            raise input_error(
                 "unwritable",
                 "{name}: already exists.",
                 "Use {--force} to replace it, or choose another name.",
@@ -242,7 +254,7 @@ def _check_targets(request: TicketRequest, key_path: Path | None, sources: Seque
         is_key = target is key_path
         if not _is_replaceable(target, is_key=is_key):
             what = "a ticket's key" if is_key else "a ticket"
-            raise refusal(
+            raise input_error(
                 "unwritable",
                 "{name}: exists, and is not {what}.",
                 "Choose another name.",
@@ -266,11 +278,11 @@ def _text_cleaner(
 def _write_zip_and_key(path: Path, content: bytes, key_path: Path | None, aliases: dict[str, str]) -> None:
     """Writes the zip, and the key if there is a path for one. Both files change, or neither does."""
     if key_path is None:
-        write_whole(path, content)
+        write_atomically(path, content)
         return
     key = to_json({"format": 1, "aliases": aliases}).encode()
-    with staged(key_path, key, private=True):  # the key is moved into place only if this block succeeds
-        write_whole(path, content)
+    with staged_write(key_path, key, private=True):  # the key is moved into place only if this block succeeds
+        write_atomically(path, content)
 
 
 def _layers_called(result: Result, ids: Sequence[str], *, of_two_runs: bool) -> list[Layer]:
@@ -283,7 +295,9 @@ def _layers_called(result: Result, ids: Sequence[str], *, of_two_runs: bool) -> 
     for wanted in ids:
         by_label = _in_newer_run(result, wanted) if of_two_runs else _in_last_network(result, wanted)
         if len(by_label) > 1:
-            raise usage("Several subgraphs have a layer {id}.", "Give one of {keys:list}.", id=wanted, keys=[*by_label])
+            raise usage_error(
+                "Several subgraphs have a layer {id}.", "Give one of {keys:list}.", id=wanted, keys=[*by_label]
+            )
         layers += by_label.values()
     return list({layer.key: layer for layer in layers}.values())
 
@@ -390,7 +404,7 @@ def _refuse_large_or_leaking(
             remedy = "Attach fewer files, or send the large ones separately."
         else:
             remedy = "Pick one subgraph with {--subgraph}."
-        raise refusal(
+        raise input_error(
             "too-large",
             "{name}: would be {megabytes:.0f} MB, and GitHub's limit is 25 MB.",
             remedy,
@@ -402,7 +416,7 @@ def _refuse_large_or_leaking(
             continue
         searched = searchable_part(member, member_content) if searchable_part else member_content
         if secret := cleaner.secrets.found_in(member, searched):
-            raise refusal(
+            raise input_error(
                 "redaction-failed",
                 "{name}: was not written, because {member} would contain the private text {secret}.",
                 "Try a stricter {--redact}, and report this as a bug.",

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from tidlperf.errors import unreadable
-from tidlperf.files import Input, decode_text, describe, parse_json
+from tidlperf.files import Input, decode_text, describe_input, parse_json
 from tidlperf.trace.types import ArmProfile, ProfiledNode
 
 _REMEDY = "{--arm-profile} takes ONNX Runtime's profile, get_TI_benchmark_data() as JSON, or TVM's node trace as text."
@@ -33,7 +33,7 @@ class _Event(Struct, frozen=True):
 
 def read_arm_profile(name: str, content: bytes) -> ArmProfile:
     """Reads any of the three forms, which it tells apart by the content."""
-    source = describe(name, "arm-profile", content)
+    source = describe_input(name, "arm-profile", content)
     text = decode_text(content)
     if _TVM_NODE.search(text):
         return _read_tvm_trace(source, text)

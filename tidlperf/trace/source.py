@@ -12,7 +12,7 @@ from typing import IO
 
 from tidlperf import limits
 from tidlperf.errors import too_large, unreadable
-from tidlperf.files import resumed
+from tidlperf.files import with_bytes_put_back
 
 BLOCK_BYTES = 4 * limits.MIB
 
@@ -49,7 +49,7 @@ class Source:
         start = self.read(BLOCK_BYTES)
         chunks: Iterator[bytes] = chain([start], iter(lambda: self.read(BLOCK_BYTES), b""))
         if start.startswith(_GZIP_MAGIC):
-            unpacked = self._unzip(resumed(start, self))
+            unpacked = self._unzip(with_bytes_put_back(start, self))
             start = next(unpacked, b"")
             chunks = chain([start], unpacked)
         for magic, packing in _OTHER_PACKING.items():

@@ -10,7 +10,7 @@ from tidlperf.messages import Audience
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import OTHER_STAGES, Application, Result
 from tidlperf.trace.loops import LoopSource
-from tidlperf.units import listing, per_second, percent
+from tidlperf.units import comma_list, per_second, percent
 from tidlperf.views import palette, phrases
 from tidlperf.views.columns import STAGES, StageRow
 from tidlperf.views.document import Grid, Line
@@ -49,7 +49,7 @@ def _rates_line(application: Application, audience: Audience) -> Line:
     traced = ", with tracing on" if application.traced else ""
     advice = audience.advise("To get its frame rate, give {--calls-per-frame}.")
     return Line(
-        f"It calls {listing(rates)}{traced}. That does not show where a frame starts. {advice}".rstrip(), label="App"
+        f"It calls {comma_list(rates)}{traced}. That does not show where a frame starts. {advice}".rstrip(), label="App"
     )
 
 
@@ -58,7 +58,7 @@ def frame_line(result: Result, audience: Audience) -> list[Line]:
     application = result.application
     if not application:
         return []
-    if application.frame_is_open:  # the calls were timed, but they do not show where a frame starts
+    if application.has_ambiguous_frame:
         return [_rates_line(application, audience)]
     frame_ms = application.frame_ms
     if not frame_ms:
@@ -74,7 +74,7 @@ def frame_line(result: Result, audience: Audience) -> list[Line]:
     text = f"{frame_ms:,.1f} ms a frame ({per_second(1000 / frame_ms)} fps)"
     text += f"{slowest}, by {_SOURCES[application.source]}{printing}."
     if application.network_share is not None:
-        names = "" if result.only else listing(result.names_of(application.networks))
+        names = "" if result.sole_profile else comma_list(result.names_of(application.networks))
         which = f" ({names})" if names else ""
         text += f" The network{which} is {percent(application.network_share, 0)} of that."
     if application.waiting_ms and application.waiting_ms >= _NOTABLE_WAIT * frame_ms:
@@ -138,7 +138,7 @@ def _network_bars(profile: Profile) -> Iterator[Bar]:
     layers_ms = profile.total_ms("layers") or 0
     if not (call and call.ms and profile.layers) or call.is_too_short:
         return  # a call that is shorter than its own parts cannot be divided into them
-    c7x_ms = (call.ms_of("layers") or 0) + (call.ms_of("other-c7x") or 0)
+    c7x_ms = (call.part_ms("layers") or 0) + (call.part_ms("other-c7x") or 0)
     call_parts = [(Swatch(palette.BLUE, "the C7x"), c7x_ms)]
     for part in call.parts:
         # The first two are in `c7x_ms` already, and the call's time does not count the printing.

@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from tidlperf.analysis.budget import deciding_bound, frames_over, judged_at
 from tidlperf.messages import Audience
-from tidlperf.profile.doubts import explained, with_effect
-from tidlperf.profile.result import MEDIAN, Budget, LateFrames, Lateness, Result
-from tidlperf.units import budget_name, layer_list, listing, millis, plural, short_millis
+from tidlperf.profile.doubts import doubt_message, with_effect
+from tidlperf.profile.result import MEDIAN, Budget, LateFrameCause, LateFrames, Result
+from tidlperf.units import budget_name, comma_list, layer_list, millis, plural, short_millis
 from tidlperf.views import phrases
 from tidlperf.views.document import CONTINUED, Line
 from tidlperf.views.sharing import load_line, ways_to_fit
@@ -47,7 +47,7 @@ def verdict_of(result: Result, audience: Audience, *, latency_is_shown: bool = F
     limit = budget_name(budget.budget_ms, budget.fps)
     # Only a report of one network has a latency line. That line differs from the judged time if the verdict rests
     # on a bound instead, or includes a wait for other networks.
-    has_latency_line = latency_is_shown and result.only is not None and result.only.latency is not None
+    has_latency_line = latency_is_shown and result.sole_profile is not None and result.sole_profile.latency is not None
     time_is_shown = has_latency_line and not (deciding_bound(budget) or budget.wait_ms)
     time_sentence = ""
     if not (time_is_shown or _rests_on_floors(result, budget)):
@@ -97,10 +97,10 @@ def _why_late(result: Result, late: LateFrames) -> str:
     """A sentence that names the frames that were late for one cause, and that cause."""
     profile = result.profiles[late.network]
     if late.count > 1:
-        frames = f"frames {listing(late.frames)}"
+        frames = f"frames {comma_list(late.frames)}"
         ms = f"up to {millis(late.most_ms)} ms"
     else:
-        frames = f"frame {listing(late.frames)}"
+        frames = f"frame {comma_list(late.frames)}"
         ms = f"{millis(late.most_ms)} ms"
     if more := late.count - len(late.frames):  # `frames` lists only the worst ones
         frames += f" and {more:,} more"
@@ -108,7 +108,7 @@ def _why_late(result: Result, late: LateFrames) -> str:
         return f"In {frames}, {profile.name} ran too. It runs in only some frames, so those take longer."
     of_network = f" of {profile.title}" if profile.title else ""
     layers = layer_list(late.layers) if late.layers else "many layers"
-    causes: dict[Lateness, str] = {
+    causes: dict[LateFrameCause, str] = {
         "layers": f"{layers}{of_network} grew by {ms}",
         "waiting": f"the layers{of_network} were steady, and the call waited {ms} for the C7x (inferred)",
         "copy-in": f"copy-in{of_network} grew by {ms}",
@@ -136,7 +136,7 @@ def _caveats(result: Result, budget: Budget, audience: Audience) -> Iterator[str
 
 def _assumptions(result: Result, budget: Budget) -> Iterator[str]:
     """The sentences on what a verdict assumes: where a frame starts, how cores are shared, and the untimed part."""
-    judged = result.judged_round
+    judged = result.budget_round
     # A round counts 1 call of its most frequent network. A count under 1 is a network that skips some frames.
     if judged and budget.percentile != MEDIAN and min(judged.calls) < 1:
         most_frequent = result.profiles[judged.networks[judged.calls.index(1)]]
@@ -156,7 +156,7 @@ def _assumptions(result: Result, budget: Budget) -> Iterator[str]:
 def _lacks_frame_times(result: Result) -> bool:
     """Whether some network ran for several frames, whose separate times are not known."""
     for times in result.round_times:
-        first_network = result.profiles[times.of.networks[0]]
+        first_network = result.profiles[times.round.networks[0]]
         if len(times.ms) == 0 and first_network.frames_used > 1:
             return True
     return False
@@ -189,7 +189,7 @@ def _time_judged(result: Result, budget: Budget) -> str:
     else:
         took = f"{millis(ms)} ms for the application's frame"
     if len(names) > 1:
-        subject = f"One turn of {listing(names)}"
+        subject = f"One turn of {comma_list(names)}"
     else:
         subject = names[0] if names else "It"
     wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms and budget.judged_ms else ""
@@ -200,7 +200,7 @@ def _why_unjudged(result: Result, budget: Budget, audience: Audience) -> str:
     """The sentence on why there is no verdict. `budget.doubts` starts with the doubt that blocks one."""
     if _rests_on_floors(result, budget):
         return "There is no trace, and no estimate from the compiler."
-    why = audience.say(explained(budget.doubts[0], of_several=not result.only))
+    why = audience.say(doubt_message(budget.doubts[0], of_several=not result.sole_profile))
     only_application_is_unjudged = budget.network_met and budget.fps and budget.application_met is None
     if only_application_is_unjudged and result.application_ms:
         return f"The application takes {millis(result.application_ms)} ms, but {why}"

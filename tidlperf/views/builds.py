@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from tidlperf.model.config import lists_names
-from tidlperf.model.evaluation import METRIC_NAMES, Accuracy, by_importance
+from tidlperf.model.config import takes_name_list
+from tidlperf.model.evaluation import METRIC_NAMES, Accuracy, sort_metrics
 from tidlperf.model.options import OptionChange
 from tidlperf.model.types import OptionValue
 from tidlperf.units import plural
@@ -39,7 +39,7 @@ def _option_value(name: str, value: OptionValue | None) -> str:
     text = UNSET if value is None else str(value)
     if len(text) <= _LONGEST_VALUE:
         return text
-    if lists_names(name):
+    if takes_name_list(name):
         return plural(len(text.split(", ")), "name")
     return f"{text[:_LONGEST_VALUE]}..."
 
@@ -51,7 +51,7 @@ def _names_in(value: OptionValue | None) -> set[str]:
 def option_change(change: OptionChange) -> str:
     """One option's change, as in `tensor_bits 16 to 8` or `deny_list gains Resize`."""
     name = option_name(change.name)
-    if lists_names(change.name):  # the value is a list of names, so show only those that came or went
+    if takes_name_list(change.name):  # show only those that came or went
         old = _names_in(change.before)
         new = _names_in(change.after)
         clauses = []
@@ -80,7 +80,7 @@ def accuracies(*sides: Accuracy) -> list[str]:
     """A text for each metric that all sides have, as in `top-1 71.9 to 71.2`."""
     shared = [metric for metric in sides[0] if all(metric in side for side in sides)]
     texts = []
-    for metric in by_importance(shared):
+    for metric in sort_metrics(shared):
         figures = scores([side[metric] for side in sides])
         texts.append(f"{metric_name(metric)} {' to '.join(figures)}")
     return texts

@@ -13,7 +13,7 @@ from tidlperf.analysis.findings.rule import BY_ESTIMATES
 from tidlperf.analysis.plan import pool_of
 from tidlperf.messages import Audience, Message
 from tidlperf.profile.result import Budget, Experiment, Finding, Result, SmallerInput
-from tidlperf.units import listing, percent, plural, short_millis
+from tidlperf.units import comma_list, percent, plural, short_millis
 from tidlperf.views import phrases
 from tidlperf.views.budget import is_too_low
 from tidlperf.views.columns import FINDINGS, FindingRow
@@ -26,7 +26,7 @@ _MOST_NAMED = 3
 
 def change_grid(result: Result, most: int | None = None) -> Grid:
     """The table of the first `most` changes. It shows more if the plan needs more, since the plan refers to them."""
-    changes, budget = result.changes, result.budget
+    changes, budget = result.fixable_findings, result.budget
     if most and budget:
         changes_in_plan = budget.changes_to_be_sure or budget.changes_needed or 0
         most = max(most, changes_in_plan)
@@ -93,7 +93,7 @@ def _plan_that_fits(result: Result, budget: Budget, count_if_each_saves_most: in
     """
     count_if_each_saves_least = budget.changes_to_be_sure  # None if no count is sure to be enough
     count = count_if_each_saves_least or count_if_each_saves_most
-    counted = result.changes[:count]
+    counted = result.fixable_findings[:count]
     # These figures are cumulative, so the last change has the latency after all of them.
     best_case_ms = counted[-1].left_ms
     worst_case_ms = counted[-1].most_left_ms
@@ -120,14 +120,14 @@ def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterat
     if smaller := budget.smaller_input:
         yield _smaller_input(smaller, network, alone=bool(budget.findings_ms))
     if budget.sections and budget.sections_ms:
-        names = listing(budget.sections, _MOST_NAMED)
+        names = comma_list(budget.sections, _MOST_NAMED)
         model = network or "the model"
         yield f"To make {model} smaller, cut into {names} ({short_millis(budget.sections_ms)} ms)."
     if is_too_low(budget):
         yield "Part of the call was not measured, so you may need to save more."
     # A layer's floor is its time at the hardware's peak rate, and `best_ms` has every layer at its floor. A change that
     # scales all layers (8 bits, or more cores) lowers the floors, so `best_ms` is then no limit.
-    lowers_floors = any(pool_of(change) == "share-of-layers" for change in result.changes)
+    lowers_floors = any(pool_of(change) == "share-of-layers" for change in result.fixable_findings)
     if budget.reachable is False and budget.best_ms and not lowers_floors:
         ideal = "ran at the hardware's peak rate" if budget.floors_known else "took no time"
         left = short_millis(budget.best_ms)
@@ -141,7 +141,7 @@ def _why_changes_fall_short(result: Result, budget: Budget, saved_ms: float) -> 
     shortfall_ms = (budget.needed_ms or 0) - saved_ms
     if saved_ms and shortfall_ms > 0:
         return f"The known savings are not enough: it would still be {short_millis(shortfall_ms)} ms too slow."
-    if result.changes:
+    if result.fixable_findings:
         return "No change has a known saving that would make it fit."
     return "No change is known to make it fit."
 
@@ -181,7 +181,7 @@ def experiment_lines(result: Result, view: View, most: int | None, *, with_reaso
     If `tidlperf bench` made the report, its user can run it again. So the changes then get such a command too.
     """
     shown = result.experiments[:most]
-    label = "Also try" if result.changes else "Try"
+    label = "Also try" if result.fixable_findings else "Try"
     for experiment in shown:
         yield Line(experiment_text(result, experiment, with_reason=with_reasons), label=label)
         yield Code(experiment.paste)
@@ -189,7 +189,7 @@ def experiment_lines(result: Result, view: View, most: int | None, *, with_reaso
     was_made_by_bench = result.environment.bench_inputs is not None
     if was_made_by_bench:
         # A change of a setting needs no new build.
-        networks_to_rebuild += [change.network or 0 for change in result.changes if change.needs != "setting"]
+        networks_to_rebuild += [change.network or 0 for change in result.fixable_findings if change.needs != "setting"]
     if networks_to_rebuild and view.audience is not Audience.TICKET:
         yield Line("Compile into a new folder, and measure both builds:", label="Then")
         yield Code("\n".join(bench_command(result, network, view) for network in dict.fromkeys(networks_to_rebuild)))
@@ -204,7 +204,7 @@ def experiment_text(result: Result, experiment: Experiment, *, with_reason: bool
 
 
 def question_lines(result: Result, most: int | None) -> Iterator[Line]:
-    for number, finding in enumerate(result.questions[:most]):
+    for number, finding in enumerate(result.findings_without_fix[:most]):
         text = phrases.of_network(finding, result, finding.message.removeprefix(BY_ESTIMATES))
         if finding.max_saving_ms:
             inferred = " (inferred)" if finding.basis == "inferred" else ""

@@ -151,7 +151,9 @@ def plot_sections(result: Result, axes: Axes) -> Axes:
         return _show_why_empty(axes, "Sections need a model, or ranges of your own.")
     letters_across = axes.get_window_extent().width / axes.figure.dpi * _LETTERS_AN_INCH
     # Each network's whole width: 100% of its MACs, or its time in ms.
-    network_widths = [100 if profile.work else profile.ms(profile.total_cycles) for profile in result.profiles]
+    network_widths = [
+        100 if profile.macs_for_shares else profile.ms(profile.total_cycles) for profile in result.profiles
+    ]
     top = 0  # the first row of the next icicle
     ticks = {}
     for profile, network_width in zip(result.profiles, network_widths, strict=True):
@@ -175,7 +177,7 @@ def plot_sections(result: Result, axes: Axes) -> Axes:
     axes.invert_yaxis()
     axes.margins(x=0, y=0.02)
     axes.spines["left"].set_visible(False)
-    return _finish(axes, "% of the MACs (work, not time)" if result.profiles[0].work else _time_unit(result))
+    return _finish(axes, "% of the MACs (work, not time)" if result.profiles[0].macs_for_shares else _time_unit(result))
 
 
 def _cell_text(cell: Cell, letters: int) -> str | None:
@@ -257,15 +259,15 @@ def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
     for index, times in enumerate(series):
         colour = _SERIES[index % len(_SERIES)]
         marker = "o" if len(times.ms) <= _MOST_MARKED_POINTS else None
-        names = " and ".join(keep_end(name, 16) for name in result.names_of(times.of.networks)[:3])
-        if result.only:
+        names = " and ".join(keep_end(name, 16) for name in result.names_of(times.round.networks)[:3])
+        if result.sole_profile:
             label = "latency"
         elif times.wait_ms:
             label = _escaped(f"{names}, with its wait")
         else:
             label = _escaped(names)
         axes.plot(
-            times.numbers,
+            times.frame_numbers,
             times.ms,
             color=colour,
             marker=marker,
@@ -275,7 +277,7 @@ def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
         )
     # Where frames were late from waiting for the C7x, also draw the layers' own time, to show that it was steady.
     if any(late.cause == "waiting" for late in budget.late) and len(series) == 1:
-        axes.plot(series[0].numbers, series[0].layers_ms, color=palette.GREY, linewidth=1, label="layers alone")
+        axes.plot(series[0].frame_numbers, series[0].layers_ms, color=palette.GREY, linewidth=1, label="layers alone")
     axes.axhline(
         budget.budget_ms,
         color=palette.VERMILION,
@@ -288,7 +290,7 @@ def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
             is_over = times.ms > budget.budget_ms
             legend_label = None if index else f"over budget: {budget.frames_over:,} of {budget.frames:,}"
             axes.plot(
-                times.numbers[is_over],
+                times.frame_numbers[is_over],
                 times.ms[is_over],
                 "^",
                 color=palette.VERMILION,
@@ -297,7 +299,7 @@ def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
             )
     axes.set_ylim(0, max(budget.budget_ms, budget.worst_ms or 0) * 1.1)
     axes.locator_params("x", integer=True)
-    _add_legend(axes, most_columns=4 if result.only else 2)
+    _add_legend(axes, most_columns=4 if result.sole_profile else 2)
     return _finish(axes, "frame", "ms")
 
 
@@ -311,7 +313,7 @@ def plot_frames(result: Result, axes: Axes) -> Axes:
         # A batch may run the layers several times in a call, so each cycle in a table counts that often.
         ms_a_cycle = to_ms(subgraph.batch_rounds, result.clock.mhz)
         colour = _SERIES[index % len(_SERIES)]
-        history = subgraph.frames_known
+        history = subgraph.history_or_sample
         frames = history.frames[history.used].tolist() if history else []
         totals = history.cycles[history.used].sum(axis=1).tolist() if history else []
         name = f"subgraph {index + 1}" if len(result.subgraphs) > 1 else "frames used"

@@ -32,7 +32,7 @@ from tidlperf.profile.types import (
     ThreadWork,
 )
 from tidlperf.trace.loops import Stage
-from tidlperf.units import count, listing, millis, percent, shape
+from tidlperf.units import comma_list, count, millis, percent, shape
 from tidlperf.views import phrases
 from tidlperf.views.document import (
     BYTES,
@@ -149,11 +149,11 @@ def _input_shapes(row: LayerRow) -> str | None:
 
     A layer records only its first input's shape. The others are the output shapes of the layers that it reads.
     """
-    layer, by_id = row.layer, row.subgraph.by_id
+    layer, by_id = row.layer, row.subgraph.layers_by_id
     shapes = [by_id[source].output_shape if source in by_id else None for source in layer.inputs or ()]
     if len(shapes) > 1:
         shapes[0] = layer.input_shape or shapes[0]
-        return listing(map(shape, shapes), 8)
+        return comma_list(map(shape, shapes), 8)
     return shape(layer.input_shape) if layer.input_shape else None
 
 
@@ -213,7 +213,7 @@ LAYERS = Columns[LayerRow](
         TEXT,
         "The ids of the layers that it reads",
         lambda row: _joined(row.layer.inputs, " "),
-        lambda row: listing(row.layer.inputs or (), 40),
+        lambda row: comma_list(row.layer.inputs or (), 40),
     ),
     _dimensions_column("input_shape", "Input shape", "Of its first input", _input_shapes),
     _dimensions_column(
@@ -366,7 +366,7 @@ EDGES = Columns[EdgeRow](
 def edge_rows(result: Result) -> Iterator[EdgeRow]:
     """A row for each tensor that one layer passes to another in the same subgraph."""
     for subgraph in result.subgraphs:
-        by_id = {layer.id: layer for layer in subgraph.placed_layers}
+        by_id = {layer.id: layer for layer in subgraph.layers_in_model_order}
         for layer in by_id.values():
             for source in layer.inputs or ():
                 if source in by_id:
@@ -677,7 +677,9 @@ FINDINGS = Columns[FindingRow](
 WARNINGS = Columns[Notice](
     Column("code", None, TEXT, "What to look up in the manual"),
     Column("severity", None, TEXT, "`invalid`, `warning` or `note`"),
-    Column("message", None, TEXT, "What happened, and what to do", lambda item: Audience.PYTHON.say(item.sided)),
+    Column(
+        "message", None, TEXT, "What happened, and what to do", lambda item: Audience.PYTHON.say(item.message_with_side)
+    ),
     Column("file", None, TEXT, "Where it was seen"),
     Column("line", None, WHOLE, "The line in that file"),
     Column("network_name", None, TEXT, "The network that it is about, where there are several", attrgetter("network")),
@@ -785,7 +787,7 @@ def frame_sheet(result: Result) -> Sheet:
     """A row for each layer in each known frame."""
     rows_by_subgraph = []
     for subgraph in result.subgraphs:
-        if history := subgraph.frames_known:
+        if history := subgraph.history_or_sample:
             rows_by_subgraph.append(FrameRows(history, subgraph, result.profile_of(subgraph)))
     sheet = FRAMES.sheet(rows_by_subgraph)  # each column has an array for each subgraph
     return replace(

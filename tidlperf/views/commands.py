@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import PurePath, PureWindowsPath
 
 from tidlperf.messages import Audience
-from tidlperf.model.package import without_suffix
+from tidlperf.model.package import without_package_suffix
 from tidlperf.profile.result import MEDIAN, Finding, Goal, Result
 from tidlperf.units import layer_list
 from tidlperf.views.document import ANY_BOARD, Code, Line, View
@@ -25,12 +25,12 @@ def bench_command(result: Result, network: int, view: View) -> str:
     Output that may be passed on names neither the user's folders nor their board.
     """
     folder = _model_folder(result, network)
-    new_folder = folder.parent / f"{without_suffix(folder.name)}-new"
+    new_folder = folder.parent / f"{without_package_suffix(folder.name)}-new"
     is_for_own_terminal = view.stays_here
     arguments = [[_as_argument(path, with_folders=is_for_own_terminal)] for path in (folder, new_folder)]
     if view.ssh_host:
         arguments.append(["--ssh", view.ssh_host if is_for_own_terminal else ANY_BOARD])
-    if result.only:  # a budget that several networks share does not apply to one of them
+    if result.sole_profile:  # a budget that several networks share does not apply to one of them
         arguments += _budget_arguments(result.goal)
     return _in_lines("tidlperf bench", arguments)
 
@@ -52,7 +52,7 @@ def _model_folder(result: Result, network: int) -> PurePath:
     """The folder that has a network's artifacts, as it was typed. Where that is not known, the network's name."""
     name = result.profiles[network].name
     folders = _artifact_folders(result)
-    if not result.only:  # of several networks' folders, keep those whose path has this network's name
+    if not result.sole_profile:  # of several networks' folders, keep those whose path has this network's name
         folders = [folder for folder in folders if name in folder.parts]
     if not (folders and folders[0].name):
         return PurePath(name)
@@ -86,7 +86,7 @@ def _as_argument(path: PurePath, *, with_folders: bool) -> str:
 
 def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> list[Line | Code]:
     """The command that makes a ticket about these questions, ready to paste. Empty if none is worth asking."""
-    asked = [finding for finding in questions if finding.is_to_be_asked]
+    asked = [finding for finding in questions if finding.advises_ticket]
     if not asked:
         return []
     labels = list(
@@ -122,7 +122,7 @@ def _without_own_folders(path: PurePath) -> str:
 def _ticket_arguments(result: Result, *, with_folders: bool) -> Iterator[list[str]]:
     """The arguments that give this report again, each option in one list with its value."""
     yield from _file_arguments(result, with_folders=with_folders)
-    call = result.only.call if result.only else None
+    call = result.sole_profile.call if result.sole_profile else None
     if call and call.wall_source == "option":
         yield ["--wall-ms", f"{call.wall_ms:g}"]
     yield from _budget_arguments(result.goal)

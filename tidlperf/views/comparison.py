@@ -15,12 +15,12 @@ from tidlperf.analysis.budget import frames_over
 from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, MovedSection
 from tidlperf.comparison.judge import on_the_change
 from tidlperf.messages import Audience
-from tidlperf.model.names import first_name
-from tidlperf.notices import once_for_all_runs
-from tidlperf.profile.doubts import TERMS
+from tidlperf.model.names import familiar_name
+from tidlperf.notices import merge_across_runs
+from tidlperf.profile.doubts import DOUBT_DETAILS
 from tidlperf.profile.network import BASIS_NAMES, Basis, TimeLevel
 from tidlperf.profile.result import MEDIAN
-from tidlperf.units import at_rank, budget_name, listing, millis, signed_percent
+from tidlperf.units import budget_name, comma_list, millis, percentile_phrase, signed_percent
 from tidlperf.views import phrases
 from tidlperf.views.builds import metric_name, option_name, option_values, scores
 from tidlperf.views.diff import LEVEL_LABELS
@@ -87,7 +87,7 @@ def _verdict_text(run: ComparedRun) -> str | None:
         if doubts:
             # Doubts come gravest first. Prefer one that bears on the comparison.
             gravest = (on_the_change(doubts) or doubts)[0]
-            return TERMS[gravest].word
+            return DOUBT_DETAILS[gravest].word
     if not latency_change:
         return None
     text: str = latency_change.verdict
@@ -280,7 +280,7 @@ def moved_rows(comparison: CompareResult, parts: Iterable[MovedLayer | MovedSect
 
 
 def comparison_document(comparison: CompareResult, view: View) -> Document:
-    invalid, others = phrases.invalid_and_others(once_for_all_runs(comparison.warnings))
+    invalid, others = phrases.invalid_and_others(merge_across_runs(comparison.warnings))
     layers: Block = []
     if comparison.moved_layers:
         layers = [Line("Layers that moved most", "heading"), moved_layer_grid(comparison, _MOVED_ON_SCREEN)]
@@ -362,13 +362,13 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
     keys += _BUILD_KEYS
     notes = _run_notes(runs, bases, comparison.metric)
     if hidden := varied[_MOST_OPTIONS:]:
-        notes.append(f"The CSV and JSON also have {listing(map(option_name, hidden), 3)}.")
+        notes.append(f"The CSV and JSON also have {comma_list(map(option_name, hidden), 3)}.")
     # These columns move to a second table, below the first, on a narrow screen.
     may_wrap = [*options[_OPTIONS_BESIDE_THE_TIMES:], *_BUILD_KEYS]
     if options:  # the options' columns need room, so the least useful figures may move too
         may_wrap += ["frames_per_second", "spread", "macs", "work_change"]
     return replace(
-        columns.grid(runs, keys, judged_ms=f"ms {at_rank(comparison.percentile)}"),
+        columns.grid(runs, keys, judged_ms=f"ms {percentile_phrase(comparison.percentile)}"),
         footer=" ".join(notes) or None,
         may_wrap=[columns.by_key[key].heading or "" for key in may_wrap],
     )
@@ -393,13 +393,13 @@ def _run_notes(runs: Sequence[ComparedRun], bases: Sequence[Basis], metric: str 
     if metric and any(run.unbeaten for run in runs):
         notes.append(f"* No other run beats it on both time and {metric_name(metric)}.")
         if unranked := [run.label for run in runs if run.unbeaten is None and not run.unreadable]:
-            notes.append(f"Not ranked, for lack of a comparable time or accuracy: {listing(unranked, 3)}.")
+            notes.append(f"Not ranked, for lack of a comparable time or accuracy: {comma_list(unranked, 3)}.")
     return notes
 
 
 def _result_yaml_note(runs: Sequence[ComparedRun]) -> str:
     labels = [run.label for run in runs if run.profile.call_is_from_result]
-    whose = "each run" if len(labels) == len(runs) else listing(labels, 3)
+    whose = "each run" if len(labels) == len(runs) else comma_list(labels, 3)
     return f"For {whose}, the call time is the mean in its result.yaml."
 
 
@@ -410,7 +410,7 @@ def has_chart(comparison: CompareResult) -> bool:
 def chart_title(comparison: CompareResult) -> str:
     if not comparison.budget_ms:
         return "Latency"
-    rank = "" if comparison.percentile == MEDIAN else f" {at_rank(comparison.percentile)}"
+    rank = "" if comparison.percentile == MEDIAN else f" {percentile_phrase(comparison.percentile)}"
     return f"Latency{rank}, with the {budget_name(comparison.budget_ms, comparison.fps)} budget as a line"
 
 
@@ -491,7 +491,7 @@ def _with_time_columns(
 def moved_layer_grid(comparison: CompareResult, most: int | None = None, room: int = 1) -> Grid:
     """The table of the layers that moved most. `room` is its width, in multiples of an 80-column terminal."""
     layers = _with_lasting_changes(comparison.moved_layers, comparison)[:most]
-    names = Names(first_name(layer.name) for layer in comparison.moved_layers)
+    names = Names(familiar_name(layer.name) for layer in comparison.moved_layers)
     ids = [layer.layer for layer in layers]
     rows = []
     for layer in layers:
@@ -499,7 +499,7 @@ def moved_layer_grid(comparison: CompareResult, most: int | None = None, room: i
         if ids.count(key) > 1:  # builds may give one id to different layers
             first_run = next(run for run, ms in zip(comparison.runs, layer.ms, strict=True) if ms is not None)
             key += f" in {first_run.label}"
-        rows.append([key, names.alone(first_name(layer.name)) or layer.kind or ""])
+        rows.append([key, names.alone(familiar_name(layer.name)) or layer.kind or ""])
     return _with_time_columns(Grid(headers=["Layer", "Name"], align="rn", rows=rows), layers, comparison, room)
 
 
@@ -533,5 +533,5 @@ def moved_note(comparison: CompareResult) -> str | None:
     if not comparison.moved_layers:
         notes.append("No layer moved by 5%.")
     if unpaired:
-        notes.append(f"The layers of {listing(unpaired, 3)} could not be paired with the others', and are left out.")
+        notes.append(f"The layers of {comma_list(unpaired, 3)} could not be paired with the others', and are left out.")
     return " ".join(notes) or None

@@ -24,12 +24,12 @@ from tidlperf.comparison.diff import (
 from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, TotalChange, on_the_change
 from tidlperf.comparison.significance import frames_needed
 from tidlperf.messages import Audience
-from tidlperf.model.names import first_name
+from tidlperf.model.names import familiar_name
 from tidlperf.model.options import OptionChange
-from tidlperf.notices import once_for_all_runs
-from tidlperf.profile.doubts import explained
+from tidlperf.notices import merge_across_runs
+from tidlperf.profile.doubts import doubt_message
 from tidlperf.profile.network import LEVEL_NAMES, Profile, TimeLevel
-from tidlperf.units import count, giga, listing, millis, percent, plural, shape, signed_ms, signed_percent
+from tidlperf.units import comma_list, count, gmacs_text, millis, percent, plural, shape, signed_ms, signed_percent
 from tidlperf.views import phrases
 from tidlperf.views.budget import budget_lines
 from tidlperf.views.builds import accuracies, option_change
@@ -216,15 +216,15 @@ def section_changes(diff: DiffResult) -> Sheet:
 
 def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
     """The columns of layers' changes, and one more with the shortest names that tell these layers apart."""
-    names = Names(first_name(layer.name) for layer in layers)
+    names = Names(familiar_name(layer.name) for layer in layers)
     return LAYER_CHANGES.plus(
-        Column("short_name", "Name", NAME, text=lambda layer: names.alone(first_name(layer.name)) or layer.kind)
+        Column("short_name", "Name", NAME, text=lambda layer: names.alone(familiar_name(layer.name)) or layer.kind)
     )
 
 
 def diff_document(diff: DiffResult, view: View) -> Document:
     """The diff's blocks. Of several networks, one that did not change gets only a row in the table of networks."""
-    invalid, others = phrases.invalid_and_others(once_for_all_runs(diff.warnings))
+    invalid, others = phrases.invalid_and_others(merge_across_runs(diff.warnings))
     blocks: Document = [
         [Line(diff_title(diff), "title"), *_senders_notes(diff), *phrases.alerts([*invalid, *others], view.audience)]
     ]
@@ -273,7 +273,7 @@ def frame_lines(diff: DiffResult, audience: Audience) -> list[Line]:
 
 
 def has_several_networks(diff: DiffResult) -> bool:
-    return not (diff.before.only and diff.after.only)
+    return not (diff.before.sole_profile and diff.after.sole_profile)
 
 
 def diff_title(diff: DiffResult) -> str:
@@ -282,7 +282,7 @@ def diff_title(diff: DiffResult) -> str:
     path_parts = 2 if same_file_names else 1
     names = []
     for side in (diff.after, diff.before):
-        networks = listing(profile.name for profile in side.profiles)
+        networks = comma_list(profile.name for profile in side.profiles)
         names.append(side.label or phrases.input_names(side.inputs, path_parts) or networks)
     return " against ".join(names)
 
@@ -309,8 +309,8 @@ def answer(diff: NetworkDiff, audience: Audience) -> list[str]:
         return [headline(diff, audience)]
     effects = ", ".join([_effect_on_time(diff), *accuracy[:1]])
     if changes:
-        # `listing` names one item over its limit rather than say "and 1 more", hence the - 1.
-        lead = f"{listing(changes, _CHANGES_IN_THE_LEAD - 1)}: {effects}"
+        # `comma_list` names one item over its limit rather than say "and 1 more", hence the - 1.
+        lead = f"{comma_list(changes, _CHANGES_IN_THE_LEAD - 1)}: {effects}"
     else:
         lead = effects[0].upper() + effects[1:]
     return [phrases.titled(diff.after, lead), headline(diff, audience)]
@@ -377,7 +377,7 @@ def _verdict_ending(total: TotalChange, frames: int, audience: Audience) -> str:
             return ", which is under the 1% threshold."
         return ", which is within the noise of these frames."
     if doubts := on_the_change(total.doubts):  # the doubts that bear on a comparison, the gravest first
-        return f", but {audience.say(explained(doubts[0]))}"
+        return f", but {audience.say(doubt_message(doubts[0]))}"
     if total.p_value is not None:  # there were frames enough for the significance test, and it failed
         return ", but the frames vary too much to prove it. Capture more."
     # More traced frames would not help a whole call, whose times do not come from the trace's tables.
@@ -412,9 +412,10 @@ def _work_headline(diff: NetworkDiff) -> str:
     if not (before and after):
         return "Unknown: a build lacks a subgraph's netLog, so its MACs are not all known."
     if before == after:
-        return f"The same MACs: {giga(after)} GMACs."
+        return f"The same MACs: {gmacs_text(after)} GMACs."
     direction = "More" if after > before else "Less"
-    return f"{direction} work: {signed_percent(diff.overall.change)}, from {giga(before)} to {giga(after)} GMACs."
+    change = signed_percent(diff.overall.change)
+    return f"{direction} work: {change}, from {gmacs_text(before)} to {gmacs_text(after)} GMACs."
 
 
 def total_grid(diff: NetworkDiff) -> Grid:
@@ -466,7 +467,7 @@ def step_label(step: WaterfallStep) -> str:
     if isinstance(step.of, LayerChange):
         if not step.of.name:
             return f"layer {layer_label(step.of)}"
-        name = printable(first_name(step.of.name))
+        name = printable(familiar_name(step.of.name))
         return f"{keep_end(name, 28)} ({layer_label(step.of)})"
     if step.of:
         return step.of.kind
@@ -542,7 +543,7 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
         )
     for word in ("added", "removed"):
         if labels := [layer.sides[0].label for layer in layers if layer.verdict == word]:
-            yield Line(listing(labels, 12), label=word.capitalize())
+            yield Line(comma_list(labels, 12), label=word.capitalize())
     yield from (Line(f"{finding.title}. {finding.message}", label="New") for finding in diff.findings_added)
     yield from (Line(_fixed_finding(gone, diff), label="Fixed") for gone in diff.findings_removed)
 

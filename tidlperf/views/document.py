@@ -7,7 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tidlperf.messages import Audience
-from tidlperf.units import UNKNOWN, count, giga, millis, per_second, percent, signed_ms, signed_percent, size
+from tidlperf.units import UNKNOWN, count, gmacs_text, millis, per_second, percent, signed_ms, signed_percent, size
 from tidlperf.views.text import bar, spark
 
 if TYPE_CHECKING:
@@ -145,7 +145,7 @@ KEY = Unit("string", unknown="")
 WHOLE = Unit("Int64")
 COUNT = Unit("Int64", count)
 BYTES = Unit("Int64", size)
-GMACS = Unit("Int64", giga)
+GMACS = Unit("Int64", gmacs_text)
 REAL = Unit("Float64", "{:,.1f}".format)
 MS = Unit("Float64", millis)
 RATE = Unit("Float64", per_second)

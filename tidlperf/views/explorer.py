@@ -17,7 +17,7 @@ from tidlperf.messages import Audience
 from tidlperf.model.names import best_name
 from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import AnyLayer, Layer, LayerKey, Section, UntimedLayer
-from tidlperf.units import giga, millis, percent, plural, shape, signed_ms
+from tidlperf.units import gmacs_text, millis, percent, plural, shape, signed_ms
 from tidlperf.views import changes, palette, phrases
 from tidlperf.views.columns import ARM_NODES, LAYERS, SECTIONS, SectionRow, layer_rows, with_counters
 from tidlperf.views.diff import SECTION_CHANGES, layer_label, with_short_names
@@ -93,7 +93,7 @@ def by_time(result: Result) -> ExplorerMode:
     table, all_zero_headings = _table_columns(columns, layer_rows(result, layers), leading, minor, headings, ids)
 
     # Layers with no timing get rows too, at the end of the table.
-    operators = (layer for profile in result.profiles for layer in profile.operators.values())
+    operators = (layer for profile in result.profiles for layer in profile.operator_layers.values())
     untimed = [layer for layer in operators if isinstance(layer, UntimedLayer)]
     for cells in _untimed_cells(result, untimed):
         for column in table:
@@ -101,7 +101,7 @@ def by_time(result: Result) -> ExplorerMode:
 
     def total_of(selected: Sequence[Layer]) -> str:
         if not has_times:
-            return f"{giga(sum(layer.macs or 0 for layer in selected))} GMACs"
+            return f"{gmacs_text(sum(layer.macs or 0 for layer in selected))} GMACs"
         if len({layer.network for layer in selected}) > 1:
             return "of several networks"
         profile = result.profiles[selected[0].network]
@@ -137,7 +137,7 @@ def by_time(result: Result) -> ExplorerMode:
 
 def _untimed_cells(result: Result, untimed: Sequence[UntimedLayer]) -> list[dict[str, str]]:
     """The cells of each untimed layer, by their columns' keys."""
-    names = [Names(map(best_name, profile.operators.values())) for profile in result.profiles]
+    names = [Names(map(best_name, profile.operator_layers.values())) for profile in result.profiles]
     rows = []
     for layer in untimed:
         profile = result.profile_of(layer.key)
@@ -429,7 +429,7 @@ class Explorer:
         if len(result.subgraphs) <= 1:
             return
         for index, subgraph in enumerate(result.subgraphs):
-            keys = [layer.key for layer in subgraph.placed_layers]
+            keys = [layer.key for layer in subgraph.layers_in_model_order]
             facts = [("Contains", self._count_and_total(keys))]
             if subgraph.frames:
                 facts += [("Frames", phrases.frames_left_out(subgraph)), ("Totals", phrases.reconciliation(subgraph))]

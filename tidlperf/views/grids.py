@@ -1,6 +1,6 @@
 """A report's tables, as the terminal, Markdown and the page show them: which rows, and which of their columns.
 
-A network with no times has `work`, its total MACs. Its sections are then sized by MACs instead of by time.
+A network with no times has its sections sized by MACs instead of by time.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -147,9 +147,9 @@ def sections(result: Result, profile: Profile, most: int | None = None) -> Grid:
     rows = []
     for name, section in named:
         # A section is not `complete` if some of its layers have no time.
-        suffix = "" if profile.work or section.complete else " (part)"
+        suffix = "" if profile.macs_for_shares or section.complete else " (part)"
         rows.append(SectionRow(section, profile, result, name + suffix))
-    if profile.work:
+    if profile.macs_for_shares:
         keys = ("share", "macs", "output_elements", "mma_use", "kind")
     else:
         keys = ("ms", "share", "macs", "mma_use", "kind")
@@ -159,7 +159,7 @@ def sections(result: Result, profile: Profile, most: int | None = None) -> Grid:
     grid.links = [anchors.get((profile.number, section.name)) for _, section in named]
     shares = [profile.share_of(section) for _, section in named]
     grid.bars = [share / (max(shares) or 1) for share in shares]
-    if profile.work:
+    if profile.macs_for_shares:
         grid.footer = "Shares count MACs, not time. M outputs: millions of elements written."
     elif not all(section.complete for section in profile.sections):
         grid.footer = "(part): some of its layers have no time, so its time is too low."
@@ -221,7 +221,7 @@ def call(divided: Call) -> Grid:
     """The table of a call's parts."""
     grid = CALL_PARTS.grid(divided.parts, CALL_PARTS.by_key)
     for row, part in zip(grid.rows, divided.parts, strict=True):
-        if part.part == "other-c7x" and part.ms and divided.ms_of("layers") is None:
+        if part.part == "other-c7x" and part.ms and divided.part_ms("layers") is None:
             row[0] = "All C7x time"  # with no time for the layers, "other" would mislead
     return grid
 

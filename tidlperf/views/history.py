@@ -10,11 +10,11 @@ from tidlperf.comparison.compare import CompareResult
 from tidlperf.comparison.history import ChangePoint, RunHistory
 from tidlperf.comparison.judge import on_the_change
 from tidlperf.comparison.trends import MoveKind
-from tidlperf.model.config import lists_names
-from tidlperf.profile.doubts import TERMS, may_be_too_high
+from tidlperf.model.config import takes_name_list
+from tidlperf.profile.doubts import DOUBT_DETAILS, may_be_too_high
 from tidlperf.profile.network import LEVEL_NAMES
 from tidlperf.profile.result import MEDIAN
-from tidlperf.units import at_rank, layer_list, listing, millis, percent
+from tidlperf.units import comma_list, layer_list, millis, percent, percentile_phrase
 from tidlperf.views.builds import option_name, option_values
 from tidlperf.views.document import CHANGE, CONTINUED, LIST, MS, REAL, TEXT, TRUTH, Column, Columns, Line
 
@@ -28,7 +28,7 @@ def _also_changed(point: ChangePoint) -> str:
     for difference in point.also_changed:
         values = [difference.before, difference.after]
         # An option that lists names can be very long, so its values are shortened.
-        before, after = option_values(difference.what, values) if lists_names(difference.what) else values
+        before, after = option_values(difference.what, values) if takes_name_list(difference.what) else values
         texts.append(f"{option_name(difference.what)} from {before} to {after}")
     return "; ".join(texts)
 
@@ -123,7 +123,7 @@ def _without_a_change(comparison: CompareResult, history: RunHistory) -> str | N
     if last.unreadable or last.latency_verdict not in (None, "same"):
         return None
     if history.percentile:  # the budget's percentile was followed through the runs, as well as the median
-        return f"no lasting change in the median or {at_rank(history.percentile)}"
+        return f"no lasting change in the median or {percentile_phrase(history.percentile)}"
     if comparison.budget_ms and comparison.percentile != MEDIAN:
         return "no lasting change in the median"
     return "no lasting change"
@@ -141,7 +141,7 @@ def _against_baseline(comparison: CompareResult) -> str | None:
 def _size_and_direction(point: ChangePoint, digits: int) -> str:
     direction = "slower" if point.change > 0 else "faster"
     size = f"{percent(abs(point.change), digits)} {direction}"
-    return size if point.percentile == MEDIAN else f"{size} {at_rank(point.percentile)}"
+    return size if point.percentile == MEDIAN else f"{size} {percentile_phrase(point.percentile)}"
 
 
 def _in_which_layers(point: ChangePoint) -> str:
@@ -162,7 +162,7 @@ def _caveats(point: ChangePoint) -> str:
     if point.change > 0:
         # Unmeasured time could only make a slowdown larger, so keep only the doubts that could overstate it.
         doubts = may_be_too_high(doubts)
-    caveats = [TERMS[doubt].word for doubt in doubts[:1]]
+    caveats = [DOUBT_DETAILS[doubt].word for doubt in doubts[:1]]
     if not point.confirmed:
         caveats.append("only one run so far")
     return f" ({'; '.join(caveats)})" if caveats else ""
@@ -182,7 +182,7 @@ def move_lines(comparison: CompareResult, most: int) -> Iterator[Line]:
                 text += f" for {LEVEL_NAMES[history.level]}"
             text += _in_which_layers(point)
             if point.sections:
-                text += f" ({listing(point.sections, _MOST_NAMED)})"
+                text += f" ({comma_list(point.sections, _MOST_NAMED)})"
             text += f"{_caveats(point)}."
             if also := _also_changed(point):
                 text += f" Also changed: {also}."

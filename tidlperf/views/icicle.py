@@ -22,8 +22,8 @@ def icicle_cells(profile: Profile) -> list[Cell]:
     """A cell for each section and layer, in the model's order, with each section before what it holds."""
     names = Names(map(best_name, profile.layers))
     first_layers: dict[str, LayerKey] = {}  # each section's first layer, by the section's name
-    for key, operator in profile.operators.items():
-        for section_name in profile.paths[operator.section]:
+    for key, operator in profile.operator_layers.items():
+        for section_name in profile.section_paths[operator.section]:
             first_layers.setdefault(section_name, key)
     children: dict[str | None, list[Section | Layer]] = {}
     for section in profile.sections:

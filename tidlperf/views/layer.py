@@ -2,13 +2,13 @@
 
 import re
 
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.messages import Audience
-from tidlperf.model.names import best_name, first_name
-from tidlperf.model.types import tensor_name
+from tidlperf.model.names import best_name, familiar_name
+from tidlperf.model.types import original_tensor_name
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import Layer
-from tidlperf.units import listing
+from tidlperf.units import comma_list
 from tidlperf.views import phrases
 from tidlperf.views.changes import how_to
 from tidlperf.views.columns import in_order, layer_rows, with_counters
@@ -31,13 +31,13 @@ def layers_called(result: Result, wanted: str, among: list[Layer] | None = None)
     # No timed layer has this id. If an untimed layer has it, the error says so.
     untimed = [layer for subgraph in result.subgraphs for layer in subgraph.untimed if str(layer.id) == wanted]
     why = f"is a {untimed[0].type or 'model'} layer with no timing" if untimed else "is not in this report"
-    ids = listing((layer.label for layer in layers), 12) or "none"
-    raise usage("Layer {wanted} {why}. The timed layers are: {ids}.", wanted=wanted, why=why, ids=ids)
+    ids = comma_list((layer.label for layer in layers), 12) or "none"
+    raise usage_error("Layer {wanted} {why}. The timed layers are: {ids}.", wanted=wanted, why=why, ids=ids)
 
 
 def _names_of(layer: Layer) -> set[str]:
     """Every name by which a user may know the layer: whole, its first fused name, its tensor's, its ONNX nodes'."""
-    names = {layer.name, first_name(layer.name), tensor_name(layer.name or ""), *(layer.onnx_nodes or ())}
+    names = {layer.name, familiar_name(layer.name), original_tensor_name(layer.name or ""), *(layer.onnx_nodes or ())}
     return set(filter(None, names))
 
 
@@ -54,10 +54,12 @@ def _only_layer_like(wanted: str, layers: list[Layer]) -> Layer:
         if len(candidates) == 1:
             return candidates[0]
     if matches:
-        choices = listing((f"{layer.label} ({best_name(layer)})" for layer in matches), 6)
-        raise usage("Several layers have {wanted} in their names: {choices}.", wanted=repr(wanted), choices=choices)
+        choices = comma_list((f"{layer.label} ({best_name(layer)})" for layer in matches), 6)
+        raise usage_error(
+            "Several layers have {wanted} in their names: {choices}.", wanted=repr(wanted), choices=choices
+        )
     remedy = "{--order execution} lists them." if any(map(_names_of, layers)) else "Names come with the model's folder."
-    raise usage("No layer is called {wanted}.", remedy, wanted=repr(wanted))
+    raise usage_error("No layer is called {wanted}.", remedy, wanted=repr(wanted))
 
 
 def layer_document(result: Result, wanted: str, audience: Audience) -> Document:

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 
 from tidlperf.comparison.compare import CompareResult
 from tidlperf.comparison.diff import DiffResult, NetworkDiff
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.files import Input
 from tidlperf.messages import Audience, Message
-from tidlperf.notices import Notice, once_for_all_runs
+from tidlperf.notices import Notice, merge_across_runs
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import Call, Layer, Subgraph
@@ -152,7 +152,7 @@ def explorer_of(subject: Result | DiffResult, top: int) -> Explorer | None:
 def explorer_page(subject: Result | DiffResult) -> Page:
     """The explorer alone, for a notebook's cell. Only the warnings that make the figures invalid stand above it."""
     if not (explorer := explorer_of(subject, TOP)):
-        raise usage("There are no layers to explore. The summary says why.")
+        raise usage_error("There are no layers to explore. The summary says why.")
     invalid, _ = phrases.invalid_and_others(subject.warnings)
     return Page(title=None, parts=[Part(None, phrases.alerts(invalid, Audience.PYTHON, most=None))], explorer=explorer)
 
@@ -214,7 +214,7 @@ def _first_screen(result: Result, summary: Summary) -> Iterator[Item]:
     if summary.sharing:
         yield summary.sharing
     yield from summary.warnings
-    if len(result.changes) > 1:  # the advice panel already shows the first change
+    if len(result.fixable_findings) > 1:  # the advice panel already shows the first change
         yield changes.change_grid(result)
     yield FactList([*summary.lateness, *summary.facts, *_question_links(result)])
     if bars := list(level_bars(result)):
@@ -243,7 +243,7 @@ def _time_panel(result: Result, summary: Summary) -> Panel:
     if summary.where:
         parts = [(Swatch(palette.TIME[part.kind], part.text), part.ms) for part in summary.where]
         items.append(Meter("The parts of the latency", parts))
-    profile = result.only
+    profile = result.sole_profile
     if profile and profile.layers and profile.origin.has_times:
         grid = grids.layers(result, profile, _LAYERS_ON_THE_FIRST_SCREEN)
         if summary.where:  # beside the parts of the latency, "Share" would read as a share of the latency
@@ -254,8 +254,8 @@ def _time_panel(result: Result, summary: Summary) -> Panel:
 
 
 def _advice_panel(result: Result) -> Panel:
-    if result.changes:
-        first = result.changes[0]
+    if result.fixable_findings:
+        first = result.fixable_findings[0]
         return Panel("advice", "Change this first", [_article(result, first, _how_to(result, first))])
     experiment = changes.experiment_lines(result, View(audience=_AUDIENCE), most=1, with_reasons=False)
     return Panel("advice", "What to change", list(experiment) or changes.no_advice(result))
@@ -266,7 +266,7 @@ def _anchor(result: Result, finding: Finding) -> str:
 
 
 def _question_links(result: Result) -> Iterator[Line]:
-    for place, finding in enumerate(result.questions):
+    for place, finding in enumerate(result.findings_without_fix):
         link = Link(phrases.finding_title(finding, result), _anchor(result, finding))
         yield Line(phrases.saving(finding), "dim", CONTINUED if place else "Ask TI", [link])
 
@@ -303,11 +303,11 @@ def _layers_and_source(result: Result, finding: Finding) -> Iterator[Line]:
 
 def _findings(result: Result) -> Iterator[Item]:
     """An article for each change and for each question to TI, and then the experiments to try."""
-    for change in result.changes:
+    for change in result.fixable_findings:
         yield _article(result, change, [*_how_to(result, change), *_layers_and_source(result, change)])
-    for question, line in zip(result.questions, changes.question_lines(result, most=None), strict=True):
+    for question, line in zip(result.findings_without_fix, changes.question_lines(result, most=None), strict=True):
         action = question.action
-        if question.is_to_be_asked:
+        if question.advises_ticket:
             # The message's remedy says to make a ticket. Drop it, since the command to do so follows.
             action = Message(action.fact)
         lines = [Line(line.text), Line(_AUDIENCE.say(action)), *ticket_command(result, [question], View())]
@@ -494,7 +494,7 @@ def _split_for_paper(grid: Grid) -> list[Grid]:
 
 
 def comparison_page(comparison: CompareResult) -> Page:
-    invalid, others = phrases.invalid_and_others(once_for_all_runs(comparison.warnings))
+    invalid, others = phrases.invalid_and_others(merge_across_runs(comparison.warnings))
     runs = comparison.runs
     shown_runs = notable_runs(comparison)
     note = moved_note(comparison)

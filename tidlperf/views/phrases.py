@@ -1,7 +1,7 @@
 """The sentences that the terminal, the page and the graph share.
 
-`result.only` is the report's network, or None if it has several. A subgraph's reconciliation compares its layers' sum
-with a reference, which is the network's own total in the log. The gap is the reference less that sum.
+A subgraph's reconciliation compares its layers' sum with a reference, which is the network's own total in
+the log. The gap is the reference less that sum.
 """
 
 from collections.abc import Iterable, Sequence
@@ -14,14 +14,14 @@ from tidlperf import layer_types
 from tidlperf.analysis.kinds import DENSE, DEPTHWISE, POINTWISE
 from tidlperf.analysis.plan import pool_of
 from tidlperf.files import Input
-from tidlperf.levels import level_named
+from tidlperf.levels import redaction_level_named
 from tidlperf.messages import Audience
 from tidlperf.notices import Notice
-from tidlperf.profile.doubts import TERMS
-from tidlperf.profile.network import BASIS_NAMES, Basis, Profile, Total, narrowest
-from tidlperf.profile.result import Finding, Needs, Result, Round
+from tidlperf.profile.doubts import DOUBT_DETAILS
+from tidlperf.profile.network import BASIS_NAMES, Basis, Profile, Total, narrowest_basis
+from tidlperf.profile.result import Finding, FixEffort, Result, Round
 from tidlperf.profile.types import BREAKDOWN_PARTS, Breakdown, Clock, Layer, Subgraph, Threads
-from tidlperf.units import count, layer_list, listing, millis, per_second, percent, plural, shape, short_millis, size
+from tidlperf.units import comma_list, count, layer_list, millis, per_second, percent, plural, shape, short_millis, size
 from tidlperf.views.document import Alert
 
 REFERENCES = {
@@ -40,7 +40,7 @@ CALL_PART_NAMES = {
     "remainder": "Remainder",
 }
 _CONVOLUTIONS = {DENSE: "Conv", POINTWISE: "Conv", DEPTHWISE: "Depthwise", layer_types.CONVOLUTION: "Conv"}
-_NEEDS: dict[Needs, str] = {
+_NEEDS: dict[FixEffort, str] = {
     "setting": "a setting",
     "recompile": "a recompile",
     "graph-edit": "a graph edit",
@@ -79,18 +79,18 @@ def ms(cycles: float | None, profile: Profile) -> str:
 def input_names(inputs: tuple[Input, ...], parts: int = 1) -> str:
     """The traces' names, each as the last `parts` parts of its path. Of three or more, one is named."""
     traces = ["/".join(PurePath(item.name).parts[-parts:]) for item in inputs if item.kind == "trace"]
-    return listing(traces, 1) if traces else ""
+    return comma_list(traces, 1) if traces else ""
 
 
 def title(result: Result) -> str:
     """What a report is called: by its label, its traces, or its networks. A title says if nothing was measured."""
-    if not result.origin.measured and result.only and result.only.call_is_from_result:
+    if not result.origin.measured and result.sole_profile and result.sole_profile.call_is_from_result:
         # There is no trace, but result.yaml has a measured call. So the report is not titled as an estimate.
-        return result.label or result.only.name
+        return result.label or result.sole_profile.name
     if result.origin.measured:
         return result.label or input_names(result.inputs) or "Arm profile"
     what = "Compiler's estimates for" if result.origin.has_times else "The work in"
-    return f"{what} {result.label or listing((profile.name for profile in result.profiles), 1)}"
+    return f"{what} {result.label or comma_list((profile.name for profile in result.profiles), 1)}"
 
 
 def clock_source(clock: Clock, soc: str | None, audience: Audience) -> str:
@@ -112,12 +112,12 @@ def times(calls: float) -> str:
 
 def _what_was_counted(result: Result) -> str | None:
     """The heading's count of networks, calls or frames. None where nothing was measured."""
-    if not result.only:
+    if not result.sole_profile:
         return f"{len(result.profiles):,} networks"
     # Only a report from `tidlperf bench` has this. It says what the model was fed.
     bench_input_kind = result.environment.bench_inputs
-    if bench_input_kind and result.only.untraced_calls_ms:
-        return f"{plural(len(result.only.untraced_calls_ms), 'call')} on {bench_input_kind} input"
+    if bench_input_kind and result.sole_profile.untraced_calls_ms:
+        return f"{plural(len(result.sole_profile.untraced_calls_ms), 'call')} on {bench_input_kind} input"
     if not (result.origin.measured and result.subgraphs):
         return None
     subgraph = min(result.subgraphs, key=lambda subgraph: subgraph.frames_used)
@@ -143,7 +143,7 @@ def frames_left_out(subgraph: Subgraph) -> str:
 def heading(result: Result, audience: Audience) -> list[str]:
     """The parts of a report's first line, starting with its title."""
     # The clock matters only where cycles are shown as time. With only floors and no budget, the report counts MACs.
-    shows_times = result.budget or not all(profile.only_floors for profile in result.profiles)
+    shows_times = result.budget or not all(profile.has_only_floors for profile in result.profiles)
     stated_clock = clock(result, audience) if result.subgraphs and shows_times else None
     clock_names_the_soc = stated_clock and result.clock.source == "soc"
     soc = result.soc.name if result.soc and not clock_names_the_soc else None
@@ -182,9 +182,9 @@ def start_up(profile: Profile) -> str | None:
 
 def scope(result: Result) -> str | None:
     """Which subgraph the report is limited to. None where it covers the whole network."""
-    if not (result.only and result.only.conditions.chosen_place):
+    if not (result.sole_profile and result.sole_profile.conditions.chosen_place):
         return None
-    number, total = result.only.conditions.chosen_place
+    number, total = result.sole_profile.conditions.chosen_place
     return f"only subgraph {number} of {total}"
 
 
@@ -197,17 +197,17 @@ def timed_as(ms: float, basis: Basis) -> str:
 def latency(total: Total) -> str:
     """A latency with what it covers, and the gravest doubt about it."""
     text = timed_as(total.ms, total.basis)
-    causes = [TERMS[doubt].cause for doubt in total.doubts if doubt != "estimate"]
+    causes = [DOUBT_DETAILS[doubt].cause for doubt in total.doubts if doubt != "estimate"]
     return f"{text} ({causes[0]})" if causes else text
 
 
 def in_turns(turns: Round, result: Result) -> str:
     """The summed latency of networks that take turns on a core, and their names."""
-    members = result.members(turns)
-    names = listing(profile.name if calls == 1 else f"{profile.name} {times(calls)}" for profile, calls in members)
+    members = result.profiles_with_calls(turns)
+    names = comma_list(profile.name if calls == 1 else f"{profile.name} {times(calls)}" for profile, calls in members)
     # The latencies may cover different parts of a call. The sum is named for the one that covers least.
-    basis = narrowest(profile.latency_basis or "layers" for profile, _ in members)
-    total_ms = result.added_up(turns, attrgetter("latency_ms")) or 0
+    basis = narrowest_basis(profile.latency_basis or "layers" for profile, _ in members)
+    total_ms = result.sum_over_round(turns, attrgetter("latency_ms")) or 0
     text = f"{timed_as(total_ms, basis)}, in one turn of {names}"
     if result.turn_ms:  # the user timed the whole turn
         text += f". The whole turn takes {millis(result.turn_ms)} ms."
@@ -219,7 +219,7 @@ def alerts(notices: Iterable[Notice], audience: Audience, most: int | None = _MO
     worded = []
     for notice in notices:
         file_name = notice.file and PurePath(notice.file).name  # reports get passed on, so they name no folders
-        text = audience.say(replace(notice, file=file_name).located)
+        text = audience.say(replace(notice, file=file_name).message_with_location)
         worded.append(Alert(text, notice.severity, notice.code))
     if most is None or len(worded) <= most:
         return worded
@@ -452,9 +452,9 @@ def threads(usage: Threads) -> str:
     if usage.seconds:
         text += f" over {usage.seconds:.1f} s"
     if usage.libraries:
-        text += f"; loaded: {listing(usage.libraries)}"
+        text += f"; loaded: {comma_list(usage.libraries)}"
     if usage.variables:
-        text += "; " + listing(f"{name}={value}" for name, value in usage.variables.items())
+        text += "; " + comma_list(f"{name}={value}" for name, value in usage.variables.items())
     return text
 
 
@@ -525,7 +525,7 @@ def redaction(result: Result) -> str | None:
     """What the ticket that this report came from leaves out. None for any other report."""
     if not result.redaction:
         return None
-    return f"Redacted: {level_named(result.redaction).description}."
+    return f"Redacted: {redaction_level_named(result.redaction).description}."
 
 
 def hint(result: Result, audience: Audience) -> str | None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from tidlperf.messages import Audience
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
-from tidlperf.units import listing, plural
+from tidlperf.units import comma_list, plural
 from tidlperf.views import changes, grids, phrases
 from tidlperf.views.application import stage_grid
 from tidlperf.views.commands import ticket_command
@@ -98,15 +98,15 @@ def _answer_blocks(summary: Summary, more_facts: list[Line]) -> Iterator[Block]:
 
 def _advice_blocks(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Block]:
     """The changes and experiments. Questions for TI follow in a full report, or where there is no change."""
-    block: Block = [changes.change_grid(result, amounts.changes)] if result.changes else []
-    for change in result.changes[: amounts.explained]:
+    block: Block = [changes.change_grid(result, amounts.changes)] if result.fixable_findings else []
+    for change in result.fixable_findings[: amounts.explained]:
         block += changes.how_to(result, change, view.audience)
     block += changes.outlook(result)
     block += changes.experiment_lines(result, view, amounts.experiments, with_reasons=in_full)
     if in_full:
         yield block
-        yield [*changes.question_lines(result, most=None), *ticket_command(result, result.questions, view)]
-    elif result.changes:
+        yield [*changes.question_lines(result, most=None), *ticket_command(result, result.findings_without_fix, view)]
+    elif result.fixable_findings:
         yield block
     else:
         block += changes.question_lines(result, most=1)
@@ -132,9 +132,9 @@ def _tables(result: Result, profile: Profile, view: View, amounts: _Amounts, *, 
     if in_full and len(profile.subgraphs) > 1 and profile.origin.has_times:
         yield grids.subgraphs(profile)
     layers_asked_for = bool(view.top or view.order == "execution")
-    # Compiled layers with no times have only floors (their cycles at the hardware's peak rate), and `work` is then
-    # their MACs. Floors would rank the layers wrongly, so sections are shown instead, unless layers were asked for.
-    ranked_by_floors = profile.work and profile.conditions.layer_source == "artifacts"
+    # Compiled layers with no times have only floors (their cycles at the hardware's peak rate).
+    # Floors would rank the layers wrongly, so sections are shown instead, unless layers were asked for.
+    ranked_by_floors = profile.macs_for_shares and profile.conditions.layer_source == "artifacts"
     only_sections = ranked_by_floors and profile.sections and not layers_asked_for
     sections_asked_for = view.with_sections or profile.sections_by == "user"
     sections_are_useful = len(profile.sections) > 1 and (in_full or not profile.origin.has_times)
@@ -172,20 +172,20 @@ def _what_is_left_out(result: Result, view: View, amounts: _Amounts) -> str | No
     if not (result.subgraphs or result.findings or result.threads):
         return None
     parts = []
-    if unexplained := result.changes[amounts.explained :]:
+    if unexplained := result.fixable_findings[amounts.explained :]:
         parts.append(f"how to make {plural(len(unexplained), 'more change')}")
-    if result.questions and result.changes:
-        parts.append(f"{plural(len(result.questions), 'question')} for TI")
-    elif len(result.questions) > 1:  # with no change, the screen has the first question
-        parts.append(f"{plural(len(result.questions) - 1, 'more question')} for TI")
-    elif any(question.is_to_be_asked for question in result.questions):
+    if result.findings_without_fix and result.fixable_findings:
+        parts.append(f"{plural(len(result.findings_without_fix), 'question')} for TI")
+    elif len(result.findings_without_fix) > 1:  # with no change, the screen has the first question
+        parts.append(f"{plural(len(result.findings_without_fix) - 1, 'more question')} for TI")
+    elif any(question.advises_ticket for question in result.findings_without_fix):
         parts.append("the command to ask TI")
     if len(result.networks) > amounts.networks:
         parts.append("the other networks")
     if any(len(profile.sections) > 1 for profile in result.networks) and result.origin.has_times:
         parts.append("sections")
     parts.append("all layers" if result.subgraphs and result.origin.has_times else "details")
-    what = parts[0] if len(parts) == 1 else f"{listing(parts[:-1])} and {parts[-1]}"
+    what = parts[0] if len(parts) == 1 else f"{comma_list(parts[:-1])} and {parts[-1]}"
     if view.audience is Audience.PYTHON:
         return f'More with .save("report.html"): {what}.'
     return f"More with -v or -o report.html: {what}."

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tidlperf.messages import Audience
-from tidlperf.profile.doubts import explained
+from tidlperf.profile.doubts import doubt_message
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import MEDIAN, Result, Sharing
-from tidlperf.units import at_rank, listing, millis, percent
+from tidlperf.units import comma_list, millis, percent, percentile_phrase
 from tidlperf.views.columns import NETWORKS
 from tidlperf.views.document import Grid, Line
 
@@ -24,7 +24,7 @@ def sharing_grid(result: Result) -> Grid:
     )
     grid = NETWORKS.grid(rated, ("core", "name", "rate_hz", "wait_ms", "worst_latency_ms", "load"))
     grid.bars = [min(1, profile.core_use.load) for profile in rated if profile.core_use]
-    percentile_suffix = "" if result.goal.percentile == MEDIAN else f" {at_rank(result.goal.percentile)}"
+    percentile_suffix = "" if result.goal.percentile == MEDIAN else f" {percentile_phrase(result.goal.percentile)}"
     notes = []
     if "Worst ms" in grid.headers:
         notes.append(
@@ -34,7 +34,7 @@ def sharing_grid(result: Result) -> Grid:
     if not all(profile.rate_hz for profile in rated):  # a profile has `rate_hz` only if the user gave it
         notes.append("~: inferred from the calls in the log.")
     if unrated := [profile.name for profile in result.profiles if not profile.core_use]:
-        notes.append(f"Not counted in the load, because no rate is known: {listing(unrated)}.")
+        notes.append(f"Not counted in the load, because no rate is known: {comma_list(unrated)}.")
     return replace(grid, footer=" ".join(notes) or None)
 
 
@@ -48,7 +48,7 @@ def load_line(result: Result, sharing: Sharing, audience: Audience) -> Line:
     elif too_slow:
         verdict = " ".join(_outlasts_its_period(result.profiles[number]) for number in too_slow)
     elif unjudged := [core for core in sharing.cores if core.fits is None]:
-        why = explained(unjudged[0].doubts[0], of_several=not result.only)
+        why = doubt_message(unjudged[0].doubts[0], of_several=not result.sole_profile)
         verdict = f"That cannot be judged: {audience.say(why)}"
     elif any(len(core.networks) > 1 for core in sharing.cores):
         verdict = "Switching between networks adds to that."
@@ -90,7 +90,7 @@ def ways_to_fit(result: Result, sharing: Sharing) -> Iterator[str]:
     # The `urgent` network would interrupt the `others`. That happens only between layers, so its worst wait is their
     # longest layer.
     if plan := sharing.pre_emption:
-        others = listing(result.names_of(plan.others))
+        others = comma_list(result.names_of(plan.others))
         outcome = "which fits" if plan.fits else "which is still over"
         no_help = "" if plan.others_fit else f" It does not help {others}."
         yield (

@@ -7,10 +7,10 @@ import numpy as np
 from msgspec import Struct
 
 from tidlperf.messages import Audience
-from tidlperf.profile.doubts import TERMS
+from tidlperf.profile.doubts import DOUBT_DETAILS
 from tidlperf.profile.network import BASIS_NAMES, Profile, Total
 from tidlperf.profile.result import MEDIAN, Question, Result, at_percentile
-from tidlperf.units import giga, layer_list, per_second, plural, short_millis
+from tidlperf.units import gmacs_text, layer_list, per_second, plural, short_millis
 from tidlperf.views import grids, phrases
 from tidlperf.views.application import frame_line
 from tidlperf.views.budget import Verdict, late_frames, lateness_lines, verdict_of
@@ -76,7 +76,7 @@ def summary_of(result: Result, audience: Audience, most_alerts: int | None) -> S
         # An assumed SoC affects only the floors (times at peak rates). Floors can prove a miss, but never a pass.
         others = [notice for notice in others if notice.code != "soc-assumed"]
     title, *subtitle = phrases.heading(result, audience)
-    only = result.only  # the report's one network, or None if it has several
+    only = result.sole_profile
     return Summary(
         title=title,
         subtitle=subtitle,
@@ -112,7 +112,7 @@ def question(result: Result) -> list[Line]:
 def _latency(result: Result, profile: Profile, total: Total) -> Latency:
     """A network's latency in words, with the gravest doubt about it. A doubtful latency is given no rate."""
     # The doubts come gravest first. That it is an estimate is said by the basis, so it is no caveat.
-    causes = [TERMS[doubt].cause for doubt in total.doubts if doubt != "estimate"]
+    causes = [DOUBT_DETAILS[doubt].cause for doubt in total.doubts if doubt != "estimate"]
     # "exceeds" means that the layers' sum is more than the network's own total in the log.
     if total.level != "call" and any(subgraph.reconciliation.status == "exceeds" for subgraph in profile.subgraphs):
         causes.insert(0, "the layers add up to more than that")
@@ -158,8 +158,8 @@ def _work_lines(profile: Profile) -> Iterator[Line]:
     """
     if profile.origin.has_times:
         return
-    work = "unknown" if profile.macs is None else f"{giga(profile.macs)} GMACs"
-    yield Line(f"{work}, in {plural(len(profile.operators), 'layer')}", label="Work")
+    work = "unknown" if profile.macs is None else f"{gmacs_text(profile.macs)} GMACs"
+    yield Line(f"{work}, in {plural(len(profile.operator_layers), 'layer')}", label="Work")
     if profile.conditions.layer_source == "artifacts" or not profile.soc:
         return
     # A model that is not compiled yet may still be compiled for every core, so its floor assumes them all.
@@ -186,17 +186,17 @@ def _latency_parts(profile: Profile) -> list[TimePart]:
     if any(subgraph.reconciliation.status == "exceeds" for subgraph in profile.subgraphs):
         return []
     if call:
-        layers_ms = call.ms_of("layers")
-        other_ms = call.ms_of("other-c7x")
-        copies_ms = (call.ms_of("copy-in") or 0) + (call.ms_of("copy-out") or 0)
-        arm_ms = call.ms_of("arm-nodes")
-        rest_ms = call.ms_of("remainder")
+        layers_ms = call.part_ms("layers")
+        other_ms = call.part_ms("other-c7x")
+        copies_ms = (call.part_ms("copy-in") or 0) + (call.part_ms("copy-out") or 0)
+        arm_ms = call.part_ms("arm-nodes")
+        rest_ms = call.part_ms("remainder")
     else:
         layers_ms = profile.total_ms("layers")
         other_ms = max(0.0, latency.ms - (layers_ms or 0))
         copies_ms = 0
         arm_ms = rest_ms = None
-    has_copy_out = call is not None and call.ms_of("copy-out") is not None
+    has_copy_out = call is not None and call.part_ms("copy-out") is not None
     # If no node on Arm was timed, the remainder may hold their time, unless there are known to be none.
     rest_may_include_arm = arm_ms is None and profile.nodes_on_arm != 0
     parts: list[tuple[TimeKind, str, float | None]] = [
@@ -219,7 +219,7 @@ def _facts(result: Result) -> Iterator[Line]:
 def _fact_texts(result: Result) -> Iterator[tuple[str, str | None]]:
     """The label and text of each fact that bears on the first screen's figures. An unknown has no text."""
     yield from (("Totals", text) for text in _totals_that_differ(result))
-    if only := result.only:
+    if only := result.sole_profile:
         yield "DDR", phrases.ddr_traffic(only)
         if only.environment.bench_inputs:
             yield "Start-up", phrases.start_up(only)
@@ -254,7 +254,7 @@ def details(result: Result) -> list[Line]:
         lines += [("Cycles", phrases.cycles_checked(subgraph, profile)), ("Frames", phrases.spread(subgraph, profile))]
     estimates = [phrases.compiler_total(profile) for profile in result.networks]
     lines.append(("Compiler", ". ".join(text for text in estimates if text)))
-    if only := result.only:
+    if only := result.sole_profile:
         if breakdown := phrases.total_breakdown(only):
             lines.append(("Breakdown", f"{breakdown} (inferred)"))
         lines.append(("Weights", phrases.weights(only)))

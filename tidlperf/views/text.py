@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tidlperf.model.names import shared_root
+from tidlperf.model.names import common_path_prefix
 
 # Control characters, the marks that reorder text, and what XML cannot hold.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -111,7 +111,7 @@ class Names:
         """Index all the network's names. A name's parts are the pieces between its slashes."""
         whole = set(map(_parts, names))
         # The leading parts that all names with a slash share, such as `MobilenetV2`.
-        self._root = shared_root(parts[:-1] for parts in whole if len(parts) > 1)
+        self._root = common_path_prefix(parts[:-1] for parts in whole if len(parts) > 1)
         beginnings = Counter(parts[:length] for parts in whole for length in range(1, len(parts) + 1))
         # Each name, cut after the first part that makes it unique. The rest only names the operator, which the layer's
         # kind shows too.

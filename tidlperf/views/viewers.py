@@ -5,9 +5,9 @@ import json
 from msgspec import Struct
 
 from tidlperf import layer_types
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.model.names import is_tflite
-from tidlperf.model.types import OnnxGraph, tensor_name
+from tidlperf.model.types import OnnxGraph, original_tensor_name
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import Layer
@@ -31,13 +31,13 @@ def _layers_by_node(result: Result) -> _LayersByNode:
     profiles = [profile for profile in result.networks if profile.onnx]
     profiles = profiles or [profile for profile in result.networks if _is_tflite(result, profile)]
     if not profiles:
-        raise usage(
+        raise usage_error(
             "This viewer knows an ONNX model's nodes by name:",
             "add {--model}, and {--onnx} with the file that was compiled. For a TFLite model, add "
             "{--config} with its param.yaml.",
         )
     if len(profiles) > 1:
-        raise usage("A viewer shows one model.", "Pick its network with {--subgraph NAME}.")
+        raise usage_error("A viewer shows one model.", "Pick its network with {--subgraph NAME}.")
     by_node = _LayersByNode(profiles[0].onnx, {}, [])
     for layer in profiles[0].layers:
         if by_node.onnx:
@@ -45,7 +45,7 @@ def _layers_by_node(result: Result) -> _LayersByNode:
         elif layer.type in layer_types.ADDED_BY_TIDL:
             target = None  # such a layer stands for no operator of the user's model
         else:
-            target = tensor_name(layer.name or "")
+            target = original_tensor_name(layer.name or "")
         if target:
             by_node.layers.setdefault(target, []).append(layer)
         else:

@@ -14,7 +14,7 @@ from tidlperf.analysis.findings.rule import Context, Found, Rule
 from tidlperf.board.releases import version_named
 from tidlperf.model.types import Model, Release
 from tidlperf.profile.network import Profile
-from tidlperf.profile.result import Finding, Needs, OptionValue, Result
+from tidlperf.profile.result import Finding, FixEffort, OptionValue, Result
 from tidlperf.profile.types import LayerKey
 
 # A rule leaves alone the layers that an earlier one explains, so the specific come before the general.
@@ -58,7 +58,9 @@ def _context_of(profile: Profile, result: Result) -> Context:
     networks_in_log = 1
     if file_kinds["trace"] == 1 and profile.number == 0:
         # Networks count as different only if the ids of their layers differ.
-        layer_ids = {tuple(frozenset(subgraph.by_id) for subgraph in other.subgraphs) for other in result.profiles}
+        layer_ids = {
+            tuple(frozenset(subgraph.layers_by_id) for subgraph in other.subgraphs) for other in result.profiles
+        }
         networks_in_log = len(layer_ids)
     has_run = profile.diagnosis in (None, "no-table")  # any other diagnosis says that it did not run on the C7x
     return Context(
@@ -166,8 +168,8 @@ def _in_table_order(found: Sequence[Found]) -> list[Finding]:
     by_stake = sorted((item for item in found if item.finding.code not in _LEADING), key=lambda item: -item.stake)
     questions = [item for item in by_stake if not item.finding.needs]
     changes = [item for item in by_stake if item.finding.needs]
-    # `Needs` lists the efforts from the least up. The sort is stable, so equal efforts stay ordered by stake.
-    changes.sort(key=lambda item: get_args(Needs).index(item.finding.needs))
+    # `FixEffort` lists the efforts from the least up. The sort is stable, so equal efforts stay ordered by stake.
+    changes.sort(key=lambda item: get_args(FixEffort).index(item.finding.needs))
     largest_stake = max((item.stake for item in found if item.finding.needs), default=0)
     large = [item for item in changes if item.stake >= _SMALL_CHANGE * largest_stake]
     small = [item for item in changes if item.stake < _SMALL_CHANGE * largest_stake]

@@ -25,7 +25,7 @@ from tidlperf.messages import Evidence
 from tidlperf.model.types import Release
 from tidlperf.profile.result import OptionValue
 from tidlperf.profile.types import ArmNode
-from tidlperf.units import listing, millis, plural, to_cycles
+from tidlperf.units import comma_list, millis, plural, to_cycles
 
 RULES = Rules()
 _MOST_SUBGRAPHS = 16  # the highest value of max_num_subgraphs
@@ -55,7 +55,7 @@ def _profiled_cycles(context: Context, nodes: Sequence[ArmNode]) -> int | None:
 def _untimed_cycles(context: Context) -> int | None:
     """The part of the call that no timer covers, as cycles of the C7x. The nodes on Arm run in that part."""
     call = context.profile.call
-    remainder_ms = call.ms_of("remainder") if call else None
+    remainder_ms = call.part_ms("remainder") if call else None
     if not remainder_ms or remainder_ms < 0:
         return None
     return to_cycles(remainder_ms, context.profile.clock.mhz)
@@ -109,7 +109,7 @@ def _fallback(context: Context) -> Hit | None:
     times_ms = [node.ms for node in nodes if node.ms is not None]
     # A reason names its operators, so they are listed here only where there is none.
     operators = list(dict.fromkeys(node.op for node in nodes if node.op))
-    operator_list = f" ({listing(operators, 4)})" if operators and not reasons else ""
+    operator_list = f" ({comma_list(operators, 4)})" if operators and not reasons else ""
     words = {
         "first": ", starting with those between subgraphs" if breaking else "",
         "nodes": f"1 node{operator_list} runs" if count == 1 else f"{count:,} nodes{operator_list} run",
@@ -132,7 +132,7 @@ def _reason_sentences(nodes: Sequence[ArmNode]) -> list[str]:
     sentences = []
     for reason, counts in by_reason.items():
         operators = [f"{count} x {op}" if count > 1 else op for op, count in counts.items()]
-        sentences.append(f"{listing(operators, 3)}: '{reason[:_LONGEST_REASON].rstrip('.')}'.")
+        sentences.append(f"{comma_list(operators, 3)}: '{reason[:_LONGEST_REASON].rstrip('.')}'.")
     if len(sentences) <= _MOST_REASONS:
         return sentences
     return [*sentences[:_MOST_REASONS], f"And {plural(len(sentences) - _MOST_REASONS, 'other reason')}."]
@@ -162,7 +162,7 @@ def _deny_list_fix(context: Context, count: int) -> Fix | None:
     A node whose operator is unknown, as in TFLite, which only numbers them, is assumed to be on a list.
     """
     nodes = context.profile.arm_nodes
-    lists = {key: context.model.names_in(key) for key in _DENY_LISTS}
+    lists = {key: context.model.names_in_setting(key) for key in _DENY_LISTS}
     denied = {name for names in lists.values() for name in names}
     # With no operator known, blame the lists only if they have an entry for each node.
     if count > len(denied) and not any(node.op for node in nodes):
@@ -190,7 +190,7 @@ def _at_limit(context: Context) -> Hit | None:
     profile = context.profile
     count = _subgraph_count(context)
     on_arm = profile.arm_nodes or profile.nodes_on_arm
-    limit = context.model.number("max_num_subgraphs") or _MOST_SUBGRAPHS
+    limit = context.model.int_setting("max_num_subgraphs") or _MOST_SUBGRAPHS
     if not (on_arm and limit <= count < _MOST_SUBGRAPHS):  # at _MOST_SUBGRAPHS, the limit cannot be raised
         return None
     # The stake is half of the guess for all the nodes on Arm.
@@ -217,7 +217,7 @@ def _many(context: Context) -> Hit | None:
     call = context.profile.call
     saving = None
     if call:
-        overhead_ms = sum(call.ms_of(part) or 0 for part in ("other-c7x", "copy-in", "copy-out"))
+        overhead_ms = sum(call.part_ms(part) or 0 for part in ("other-c7x", "copy-in", "copy-out"))
         saving = to_cycles(overhead_ms, context.profile.clock.mhz) or None
     return Hit(saving=saving, evidence={"count": count})
 
@@ -398,7 +398,7 @@ def _copies_hit(context: Context, least_share: float) -> Hit | None:
     call = context.profile.call
     if not call:
         return None
-    copies_ms = (call.ms_of("copy-in") or 0) + (call.ms_of("copy-out") or 0)
+    copies_ms = (call.part_ms("copy-in") or 0) + (call.part_ms("copy-out") or 0)
     call_ms = sum(part.ms or 0 for part in call.parts if part.part != "copy-out-and-printing")
     if copies_ms < max(0.5, least_share * call_ms):
         return None
@@ -412,7 +412,9 @@ def _converts_on_arm(context: Context) -> bool:
     """Whether the network is known to have no DataConvert layer, which leaves the conversions to Arm."""
     types = {layer.type for layer in context.profile.layers}
     all_known = bool(types) and None not in types
-    return layer_types.DATA_CONVERT not in types and (all_known or context.model.number("add_data_convert_ops") == 0)
+    return layer_types.DATA_CONVERT not in types and (
+        all_known or context.model.int_setting("add_data_convert_ops") == 0
+    )
 
 
 @RULES.add(

@@ -46,7 +46,7 @@ def _outside_the_network(context: Context) -> Hit | None:
         return None
     evidence: Evidence = {"network_ms": application.network_ms, "frame_ms": application.frame_ms}
     saving_ms = working_ms - application.network_ms
-    stage = application.largest_work  # the longest stage that is neither the network nor a wait
+    stage = application.largest_work_stage  # the longest stage that is neither the network nor a wait
     # In the rule's templates, {largest} is a sentence on that stage, and {step} is the advice.
     words = {"largest": "", "step": _TO_FIND_IT.get(application.source, _TO_FIND_IT["profile-loop"])}
     if application.source == "profile-loop" and application.traced and not stage:
@@ -85,7 +85,7 @@ def _outside_tidl(context: Context) -> Hit | None:
     fully_measured = profile.subgraphs and profile.origin.measured and not with_effect(profile.doubts, "too-low")
     if not (call and call.ms and fully_measured) or profile.nodes_on_arm:
         return None
-    outside_ms = call.ms_of("remainder") or 0
+    outside_ms = call.part_ms("remainder") or 0
     if 2 * outside_ms <= call.ms:
         return None
     if profile.nodes_on_arm == 0:  # and not None, which means that the count is unknown

@@ -55,7 +55,7 @@ def _large_input(profile: Profile) -> str | None:
 
 
 def _count_of(profile: Profile, *types: str) -> int:
-    return sum(layer.type in types for layer in profile.operators.values())
+    return sum(layer.type in types for layer in profile.operator_layers.values())
 
 
 def _high_resolution(context: Context) -> _Idea | None:
@@ -83,7 +83,7 @@ def _conversion_on_the_c7x(context: Context) -> _Idea | None:
 
 
 def _mixed_precision(context: Context) -> _Idea | None:
-    if "16-bit-layers" not in context.fired or context.model.number("tensor_bits") != 16:
+    if "16-bit-layers" not in context.fired or context.model.int_setting("tensor_bits") != 16:
         return None
     fix = Fix("recompile", "Mix 8 and 16 bits as a fallback", options={MIXED_PRECISION: 1.2, "tensor_bits": 8})
     return _Idea(fix, "If 8 bits cost too much accuracy, this keeps some layers in 16, for up to 1.2 times the time.")
@@ -104,7 +104,7 @@ def _stitched_batch(context: Context) -> _Idea | None:
     """Stitching lays a batch's items side by side, so that one pass serves all. It helps only small inputs."""
     profile, model = context.profile, context.model
     is_stitched_anyway = model.release is not None and model.release < (10, 0)  # automatic before 10.0
-    has_multi_core_mode = bool(model.mode)
+    has_multi_core_mode = bool(model.inference_mode)
     if (profile.batch or 1) < 2 or has_multi_core_mode or is_stitched_anyway or _large_input(profile):
         return None
     fix = Fix("recompile", "Stitch the batch", options={BATCH_MODE: 1})
@@ -143,7 +143,7 @@ def experiments_for(context: Context, findings: Sequence[Finding]) -> Iterator[E
     There are none for an uncompiled ONNX model, for a run with a diagnosis, or for only a part of a network.
     """
     profile = context.profile
-    if profile.conditions.layer_source == "onnx" or profile.diagnosis or profile.conditions.partial:
+    if profile.conditions.layer_source == "onnx" or profile.diagnosis or profile.conditions.omits_a_subgraph:
         return
     advised = {name for finding in findings if finding.network == profile.number for name in finding.options}
     for kind in KINDS:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from tidlperf.analysis.findings.optimizer_calls import FIRST_OPTIMIZER, optimizer_call, optimizers_for, skips_as_qdq
 from tidlperf.model.config import OUTPUTS_IN_16_BITS, PREQUANTIZED, WEIGHTS_IN_16_BITS
 from tidlperf.model.types import Model, Release
-from tidlperf.profile.result import Needs, OptionValue
+from tidlperf.profile.result import FixEffort, OptionValue
 
 HIGH_RESOLUTION = "advanced_options:high_resolution_optimization"
 BATCH_MODE = "advanced_options:batch_mode"
@@ -37,7 +37,7 @@ class Fix(Struct, frozen=True):
     `action` is a template, as its rule's message is. Options have the names that the Python runtimes give them.
     """
 
-    needs: Needs | None  # the effort that it takes, such as a recompile. None if no fix is known
+    needs: FixEffort | None  # the effort that it takes, such as a recompile. None if no fix is known
     change: str | None  # what to do, in a few words
     action: str = ""
     options: dict[str, OptionValue] = field(default_factory=dict)
@@ -136,7 +136,7 @@ def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, releases_te
         note = "TI's optimizer skips a QDQ model in 10.1 and 11.0, so make this edit before you quantize."
         return Spelt({}, None, None, note)
     sentences = [fix.condition] if fix.condition else []
-    may_be_qdq = model.number(PREQUANTIZED) is None  # no setting says either way
+    may_be_qdq = model.int_setting(PREQUANTIZED) is None  # no setting says either way
     if optimizers_for(model, since).may_skip_qdq and may_be_qdq:
         sentences.append("The model must not be QDQ.")
     sentences.append(f"Run this in the ONNX file's folder ({releases_text}).")
@@ -159,7 +159,7 @@ def turned_off_for(option: str, model: Model) -> dict[str, OptionValue]:
     """The options that are on in this model and conflict with `option`, each set to 0."""
     others = (second for first, second in _REFUSED_TOGETHER if first == option)
     # The model's settings are keyed without the "advanced_options:" prefix.
-    return {other: 0 for other in others if model.number(other.partition(":")[2])}
+    return {other: 0 for other in others if model.int_setting(other.partition(":")[2])}
 
 
 def name_for(option: str, model: Model) -> str:

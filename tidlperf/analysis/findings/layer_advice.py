@@ -230,11 +230,11 @@ def fewer_detections(model: Model) -> Fix:
     An unknown confidence_threshold or top_k is set too. keep_top_k is set only where it is known to be larger.
     """
     options: dict[str, OptionValue] = {}
-    if max(model.numbers("confidence_threshold"), default=0) < _THRESHOLD:
+    if max(model.numbers_in_setting("confidence_threshold"), default=0) < _THRESHOLD:
         options["object_detection:confidence_threshold"] = _THRESHOLD
-    if (model.number("top_k") or math.inf) > _TOP_K:
+    if (model.int_setting("top_k") or math.inf) > _TOP_K:
         options["object_detection:top_k"] = _TOP_K
-    if (model.number("keep_top_k") or 0) > _TOP_K:
+    if (model.int_setting("keep_top_k") or 0) > _TOP_K:
         options["object_detection:keep_top_k"] = _TOP_K
     return replace(_KEEP_FEWER, options=options) if options else unknown("Its thresholds are already strict.")
 
@@ -275,7 +275,7 @@ def _float_input(context: Context) -> Hit | None:
     profile = context.profile
     # The rule is about the user's own input. The first subgraph may not receive that if another subgraph was left out
     # of the profile, or if a node on Arm feeds it.
-    if not profile.subgraphs or profile.conditions.partial:
+    if not profile.subgraphs or profile.conditions.omits_a_subgraph:
         return None
     if any(profile.subgraphs[0].name in node.before for node in profile.arm_nodes):  # `before` is what the node feeds
         return None
@@ -287,9 +287,9 @@ def _float_input(context: Context) -> Hit | None:
         return any(source.type == layer_types.DATA and source.bits == 32 for source in context.sources_of(layer))
 
     layers = [layer for layer in context.structure if layer.key.subgraph == first.index and narrows_float_input(layer)]
-    mean = context.model.numbers("input_mean")
-    scale = context.model.numbers("input_scale")
-    inputs = [layer for layer in first.by_id.values() if layer.type == layer_types.DATA and not layer.inputs]
+    mean = context.model.numbers_in_setting("input_mean")
+    scale = context.model.numbers_in_setting("input_scale")
+    inputs = [layer for layer in first.layers_by_id.values() if layer.type == layer_types.DATA and not layer.inputs]
     if len(inputs) > 1:  # the optimizer's pass fails on a model with several inputs
         return context.hit(layers, all_of, least_share=0.01, fix=_FOLD_BY_HAND)
     if not (mean and scale):  # the pass needs both, so only the rule's general advice can be given

@@ -41,13 +41,13 @@ _MORE_MSMC = Fix(
 
 def refuses_high_resolution(context: Context) -> bool:
     """Whether the compiler refuses the high-resolution option: on several cores, or in release 9.2 with a batch."""
-    on_several_cores = context.model.mode == LATENCY_MODE or context.profile.conditions.multi_core
+    on_several_cores = context.model.inference_mode == LATENCY_MODE or context.profile.conditions.multi_core
     return on_several_cores or (context.model.release == (9, 2) and (context.profile.batch or 1) > 1)
 
 
 def may_keep_on_chip(context: Context) -> bool:
     """Whether the high-resolution option can be advised: it is off, and the compiler takes it."""
-    return not (context.model.number("high_resolution_optimization") or refuses_high_resolution(context))
+    return not (context.model.int_setting("high_resolution_optimization") or refuses_high_resolution(context))
 
 
 def most_to_move(byte_count: int, profile: Profile) -> float:
@@ -177,7 +177,7 @@ def _most_fetch_cycles(context: Context) -> int | None:
     It is the waiting and DMA ramp of the layers with weights. A layer of unknown type may have weights, so it counts.
     """
     breakdowns = [
-        layer.breakdown for layer in context.layers if layer.type is None or layer.type in layer_types.WEIGHTED
+        layer.breakdown for layer in context.layers if layer.type is None or layer.type in layer_types.WITH_WEIGHTS
     ]
     if not any(breakdowns):
         return None
@@ -229,7 +229,7 @@ def _not_persistent(context: Context) -> Hit | None:
     source=sources.GUIDE,
 )
 def _small_msmc(context: Context) -> Hit | None:
-    given = context.model.number("MSMCSIZE_KB")
+    given = context.model.int_setting("MSMCSIZE_KB")
     candidates = context.profile.soc.candidates if context.profile.soc else ()
     socs = [soc for soc in map(find_soc, candidates) if soc]
     if given is None or not socs:

@@ -22,10 +22,10 @@ from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor, al
 from tidlperf.analysis.kinds import is_smooth_activation
 from tidlperf.messages import Evidence
 from tidlperf.model.config import OUTPUTS_IN_16_BITS, WEIGHTS_IN_16_BITS
-from tidlperf.model.types import LATENCY_MODE, Model, is_named, tensor_name
+from tidlperf.model.types import LATENCY_MODE, Model, has_name_in, original_tensor_name
 from tidlperf.profile.result import OptionValue
 from tidlperf.profile.types import Layer
-from tidlperf.units import listing, plural
+from tidlperf.units import comma_list, plural
 
 RULES = Rules()
 _USE_8_BITS, _FEWER_LAYERS = "Use 8 bits", "Use fewer, larger layers"
@@ -59,8 +59,8 @@ _MOST_SETUP_CYCLES = 40_000  # of one layer, as published for a J722S
 def _sixteen_bits(context: Context) -> Hit | None:
     model, has_times = context.model, context.profile.origin.has_times
     # An import config has two keys for the width. Setting either to 16 raises the other, so the larger counts.
-    widest = max(model.number(key) or 0 for key in ("numFeatureBits", "numParamBits"))
-    stated_bits = model.number("tensor_bits") or widest or None
+    widest = max(model.int_setting(key) or 0 for key in ("numFeatureBits", "numParamBits"))
+    stated_bits = model.int_setting("tensor_bits") or widest or None
     layers = [layer for layer in context.structure if is_16_bit(layer) or (stated_bits == 16 and layer.bits is None)]
     all_macs = _macs(context.structure)
     nearly_all = all_macs > 0 and _macs(layers) >= _NEARLY_ALL * all_macs
@@ -109,25 +109,27 @@ def _least_from_8_bits(layer: Layer) -> float:
 def _is_on_chip(layer: Layer) -> bool:
     """Whether the layer's output, and its weights if it has any, are known to lie on chip."""
     places = [layer.memory]
-    if layer.type in layer_types.WEIGHTED:
+    if layer.type in layer_types.WITH_WEIGHTS:
         places.append(layer.estimate.weight_memory if layer.estimate else None)
     return all(place in ("MSMC", "L2") for place in places)
 
 
 def _is_listed(layer: Layer, model: Model) -> bool:
     """Whether the user put the layer on a list of tensors to keep in 16 bits."""
-    return any(is_named(layer, model.names_in(key)) for key in _LISTS)
+    return any(has_name_in(layer, model.names_in_setting(key)) for key in _LISTS)
 
 
 def _if_accuracy_falls(context: Context) -> str:
     """A sentence on what to do if 8 bits lose accuracy. Empty where the user has already listed tensors."""
-    if any(map(context.model.names_in, _LISTS)):
+    if any(map(context.model.names_in_setting, _LISTS)):
         return ""
     # The last layers with weights are the usual ones to keep in 16 bits.
-    weighted = [layer for layer in context.structure if layer.type in layer_types.WEIGHTED]
+    weighted = [layer for layer in context.structure if layer.type in layer_types.WITH_WEIGHTS]
     # A layer that no other layer reads gives an output of the model.
     output_layers = [layer for layer in weighted if layer.key not in context.readers]
-    names = listing((repr(tensor_name(layer.name)) for layer in output_layers if layer.name and layer.inputs), 3)
+    names = comma_list(
+        (repr(original_tensor_name(layer.name)) for layer in output_layers if layer.name and layer.inputs), 3
+    )
     such_as = f", such as {names}" if names else ""
     return f" If it falls, list the sensitive tensors in {name_for(OUTPUTS_IN_16_BITS, context.model)}{such_as}."
 
@@ -139,13 +141,13 @@ def _off_the_lists(layers: Sequence[Layer], model: Model) -> Fix:
     widens its inputs.
     """
     options: dict[str, OptionValue] = {"tensor_bits": 8}
-    no_list_is_known = not any(map(model.names_in, _LISTS))
+    no_list_is_known = not any(map(model.names_in_setting, _LISTS))
     for key, option in _LISTS.items():
-        names = model.names_in(key)
+        names = model.names_in_setting(key)
         if names or no_list_is_known:
-            kept = [name for name in names if not any(is_named(layer, [name]) for layer in layers)]
+            kept = [name for name in names if not any(has_name_in(layer, [name]) for layer in layers)]
             options[option] = ", ".join(kept)
-    if max(model.numbers("mixed_precision_factor"), default=0) > 1:
+    if max(model.numbers_in_setting("mixed_precision_factor"), default=0) > 1:
         options["advanced_options:mixed_precision_factor"] = -1  # turns automatic mixed precision off
     return Fix(
         "recompile", _USE_8_BITS, "Recheck accuracy, and keep 16 bits only for the tensors that need them.", options
@@ -254,11 +256,11 @@ def _tiny(context: Context) -> Hit | None:
     model, batch = context.model, context.profile.batch or 1
     # Stitching lays a batch's items side by side, so that one pass serves all. Before 10.0 it is automatic.
     stitched_anyway = bool(model.release and model.release < (10,))
-    has_multi_core_mode = bool(model.mode)
-    may_stitch = batch > 1 and not (has_multi_core_mode or model.number("batch_mode") or stitched_anyway)
+    has_multi_core_mode = bool(model.inference_mode)
+    may_stitch = batch > 1 and not (has_multi_core_mode or model.int_setting("batch_mode") or stitched_anyway)
     if not may_stitch:
         fix = None
-        if batch > 1 or model.number("batch_mode"):  # leave out the advice on batches, which is of no use here
+        if batch > 1 or model.int_setting("batch_mode"):  # leave out the advice on batches, which is of no use here
             fix = Fix("retrain", _FEWER_LAYERS)
         return context.hit(layers, outside_kernel, least_share=0.15, fix=fix, count=len(layers), fixed=fixed_share)
 
@@ -329,7 +331,7 @@ def division_over_cores(context: Context) -> Fix | None:
         return None
     release = model.release or (99,)  # an unknown release is taken to be recent
     # A LayerNorm is taken as the sign of a transformer, which TIDL cannot divide up to 11.0.
-    is_transformer = any(layer.type == layer_types.LAYER_NORM for layer in profile.operators.values())
+    is_transformer = any(layer.type == layer_types.LAYER_NORM for layer in profile.operator_layers.values())
     if is_transformer and release <= (11, 0):
         return None
     if profile.soc.candidates == ("J722S",) and release <= (9, 2):  # its compiler refuses the latency mode

@@ -52,7 +52,7 @@ def optimizers_for(model: Model, since: Release) -> Optimizers:
 def is_qdq(model: Model) -> bool:
     """Whether the model was quantized beforehand, with QuantizeLinear and DequantizeLinear nodes."""
     nodes = (*model.partition.nodes, *model.partition.on_arm)
-    return bool(model.number(PREQUANTIZED)) or any(node.op == "QuantizeLinear" for node in nodes)
+    return bool(model.int_setting(PREQUANTIZED)) or any(node.op == "QuantizeLinear" for node in nodes)
 
 
 def skips_as_qdq(model: Model, since: Release) -> bool:

@@ -14,7 +14,7 @@ from msgspec import Struct, field
 from tidlperf import layer_types
 from tidlperf.analysis.findings.fixes import Fix, refused_with, spelt
 from tidlperf.analysis.kinds import kind_of
-from tidlperf.messages import Datum, Evidence, Message, fill, words
+from tidlperf.messages import Datum, Evidence, Message, fill_template, template_pieces
 from tidlperf.model.types import Model, ModelLayer, Release
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Application, Finding
@@ -92,7 +92,7 @@ class Context:
 
     def sources_of(self, layer: Layer) -> list[ModelLayer]:
         """The layers that feed this one."""
-        by_id = self.profile.subgraph_of(layer.key).by_id
+        by_id = self.profile.subgraph_of(layer.key).layers_by_id
         return [by_id[source] for source in layer.inputs or () if source in by_id]
 
     @cached_property
@@ -143,7 +143,7 @@ def _every_operator(profile: Profile) -> list[Layer]:
     """
     no_figures = dict.fromkeys(("cycles", "ms", "table_ms", "share", "cumulative_share"), 0)
     layers = []
-    for layer in profile.operators.values():
+    for layer in profile.operator_layers.values():
         if isinstance(layer, Layer):
             layers.append(layer)
         else:
@@ -216,13 +216,13 @@ class Rule(Struct, frozen=True, kw_only=True):
         action = fix.action
         if not action and not note:
             action = f"{fix.change}." if fix.change else "There is no known fix for this."
-        advice = Message(words(action, evidence), words(" ".join(steps), evidence))
-        return advice.then(Message((note,) if note else ()))
+        advice = Message(template_pieces(action, evidence), template_pieces(" ".join(steps), evidence))
+        return advice.followed_by(Message((note,) if note else ()))
 
     def _text(self, values: Mapping[str, Any], *, by_estimates: bool) -> str:
         """The rule's message, filled in with the values."""
         # An empty value between two sentences leaves two spaces.
-        text = re.sub(r"(?<=\.)  +", " ", fill(self.message, values)).strip()
+        text = re.sub(r"(?<=\.)  +", " ", fill_template(self.message, values)).strip()
         if self.message.startswith("{layers}"):  # that list begins with "layer" in lower case
             text = text[0].upper() + text[1:]
         return BY_ESTIMATES + text if by_estimates else text

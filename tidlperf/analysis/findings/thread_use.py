@@ -38,7 +38,7 @@ def _offloaded_share(context: Context) -> float | None:
     With neither figure, it is 0 if no subgraph ran, and otherwise unknown.
     """
     call, environment = context.profile.call, context.profile.environment
-    arm_ms = call.ms_of("arm-nodes") if call else None
+    arm_ms = call.part_ms("arm-nodes") if call else None
     if call and call.wall_ms and arm_ms is not None:
         return 1 - arm_ms / call.wall_ms
     if environment.total_nodes and environment.offloaded_nodes is not None:
@@ -89,7 +89,7 @@ def _saturated(context: Context) -> Hit | None:
     call_is_mostly_on_arm = False
     if call and call.wall_ms:
         # The remainder is the part of the call that no timer covers, which is spent outside TIDL.
-        on_arm_ms = (call.ms_of("arm-nodes") or 0) + (call.ms_of("remainder") or 0)
+        on_arm_ms = (call.part_ms("arm-nodes") or 0) + (call.part_ms("remainder") or 0)
         call_is_mostly_on_arm = on_arm_ms > call.wall_ms / 2
     if not (much_stays_on_arm or call_is_mostly_on_arm):
         return None

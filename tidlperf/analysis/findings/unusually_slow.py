@@ -21,7 +21,7 @@ from tidlperf.analysis.findings.memory import KEEP_ON_CHIP, may_keep_on_chip, mo
 from tidlperf.analysis.findings.rule import Context, Hit, Rules, outside_kernel
 from tidlperf.messages import Evidence
 from tidlperf.profile.types import BREAKDOWN_PARTS, Layer
-from tidlperf.units import listing, percent
+from tidlperf.units import comma_list, percent
 
 RULES = Rules()
 HINTS = Rules()  # weaker evidence, which gives way to a known cause
@@ -64,12 +64,12 @@ def _twins(context: Context) -> Hit | None:
     # A finding has only one fix, so keep the layers that need the same fix as the worst. Later rules see the others.
     slow = [layer for layer in slow if contrast(layer).fix == worst_contrast.fix]
     labels = tuple(twin.label for twin in _twins_of(context, worst))
-    twin_names = f"{len(labels)} twins, layers {listing(labels, 3)}"
+    twin_names = f"{len(labels)} twins, layers {comma_list(labels, 3)}"
     if len(labels) == 1:
         twin_names = f"twin, layer {labels[0]}"
     more = ""
     if len(slow) > 1:
-        more = f" Also slow: {listing(layer.label for layer in slow[1:])}."
+        more = f" Also slow: {comma_list(layer.label for layer in slow[1:])}."
     words = {"worst": worst.label, "twin_names": twin_names, "differences": worst_contrast.sentences, "more": more}
     evidence: Evidence = {"own": worst.cycles, "expected": expected, "ratio": worst.cycles / expected, "twins": labels}
     return Hit(layers=slow, saving_of=excess, evidence=evidence, words=words, fix=worst_contrast.fix)

@@ -4,7 +4,7 @@ from collections import Counter
 
 from tidlperf import layer_types
 from tidlperf.analysis.sections.outline import OTHER, Members, Outline
-from tidlperf.model.names import best_name, modules_in, shared_root
+from tidlperf.model.names import best_name, common_path_prefix, modules_in
 from tidlperf.profile.types import LayerKey, SectionPath
 
 _DEEPEST = 12  # levels of nesting
@@ -32,7 +32,7 @@ def by_name(members: Members) -> Outline | None:
 
 def root_of(members: Members) -> tuple[str, ...]:
     """The outer modules that all the model's layers lie in. They divide nothing, so sections leave them out."""
-    return shared_root(modules_in(best_name(members[key])) for key in _own_layers(members))
+    return common_path_prefix(modules_in(best_name(members[key])) for key in _own_layers(members))
 
 
 def _path(modules: tuple[str, ...]) -> SectionPath:

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.sections.by_name import root_of
 from tidlperf.analysis.sections.outline import OTHER, Members, Outline, id_ranges
-from tidlperf.errors import UsageError, usage
+from tidlperf.errors import UsageError, usage_error
 from tidlperf.messages import Message, message
-from tidlperf.model.names import first_name
+from tidlperf.model.names import familiar_name
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer, LayerKey
-from tidlperf.units import listing
+from tidlperf.units import comma_list
 
 # `[SUBGRAPH:]FIRST[-LAST]`. Any dash will do, since word processors and chat programs turn a hyphen into one.
 _IDS = re.compile(r"(?:([0-9]{1,9}) *: *)?([0-9]{1,9})(?: *[-\u2010-\u2015] *(?:\1:)?([0-9]{1,9}))?")
@@ -64,13 +64,13 @@ def read_selectors(sections: Iterable[tuple[str, str]]) -> list[Selector]:
     for name, spec in sections:
         items = [item.strip() for item in spec.split(",") if item.strip()]
         if not name.strip() or not items:
-            raise usage(
+            raise usage_error(
                 "{--section} takes NAME=SPEC, such as backbone=1-61 or tail='decoder/*', but got {name}={spec}.",
                 name=name,
                 spec=spec,
             )
         if name.strip() == OTHER:
-            raise usage(
+            raise usage_error(
                 "{--section}: {other} is reserved for the layers that are in no section.",
                 "Choose another.",
                 other=OTHER,
@@ -88,7 +88,7 @@ def _spellings(members: Members) -> dict[LayerKey, list[str]]:
     spellings = {}
     for key, layer in members.items():
         paths = []
-        for name in (first_name(layer.name), *(layer.onnx_nodes or ())):
+        for name in (familiar_name(layer.name), *(layer.onnx_nodes or ())):
             if name:
                 parts = name.strip("/").split("/")
                 paths += ["/".join(parts[:depth]) for depth in range(1, len(parts) + 1)]
@@ -138,8 +138,8 @@ def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) 
     layers = [
         (key, spellings)
         for profile in profiles
-        for key, spellings in _spellings(profile.operators).items()
-        if isinstance(profile.operators[key], Layer) or not profile.origin.has_times
+        for key, spellings in _spellings(profile.operator_layers).items()
+        if isinstance(profile.operator_layers[key], Layer) or not profile.origin.has_times
     ]
     taken: set[int] = set()  # the places in `layers` that earlier selectors matched. The first match wins
     filled = set()  # the sections that got a layer
@@ -150,12 +150,12 @@ def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) 
             missed = message(
                 "{--section} {name}: {text} matches no timed layer.", name=selector.section, text=selector.text
             )
-            raise UsageError("usage", missed.then(_hint(selector, profiles, names)))
+            raise UsageError("usage", missed.followed_by(_hint(selector, profiles, names)))
         if places - taken:
             filled.add(selector.section)
         taken |= places
     if empty := [selector.section for selector in selectors if selector.section not in filled]:
-        raise usage(
+        raise usage_error(
             "{--section} {name}: earlier sections took all its layers.",
             "The first match wins: put it first.",
             name=empty[0],
@@ -165,10 +165,12 @@ def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) 
 def _hint(selector: Selector, profiles: Sequence[Profile], known_names: list[str]) -> Message:
     """What to tell the user whose selector matched nothing: the ids, or the names that come close."""
     ranges = [text for profile in profiles for text in id_ranges(profile, profile.layers)]
-    ids = listing(dict.fromkeys(ranges)) or "unknown"
+    ids = comma_list(dict.fromkeys(ranges)) or "unknown"
     if selector.ids:
         # Exporters name some layers with a bare number. The user may have meant such a name, which was read as an id.
-        named = [layer for profile in profiles for layer in profile.layers if first_name(layer.name) == selector.text]
+        named = [
+            layer for profile in profiles for layer in profile.layers if familiar_name(layer.name) == selector.text
+        ]
         if named:
             return message("The layer of that name has the id {id}.", id=named[0].label)
         return message("The ids are {ids}.", ids=ids)

@@ -12,7 +12,7 @@ from tidlperf.analysis.sections.by_name import by_name, groups_usefully
 from tidlperf.analysis.sections.by_stage import by_stage
 from tidlperf.analysis.sections.by_user import by_user, read_selectors, require_matches
 from tidlperf.analysis.sections.outline import Outline, in_tree_order
-from tidlperf.errors import usage
+from tidlperf.errors import usage_error
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import AnyLayer, Layer, Section, SectionLayers, SectionPath, UntimedLayer
@@ -37,7 +37,7 @@ def divided(profile: Profile, choice: Choice) -> Profile:
     If the user's choice does not fit this network, the next way is taken. `require_met` raises the error for a choice
     that fits no network at all.
     """
-    members = profile.operators
+    members = profile.operator_layers
     if user_outline := by_user(members, read_selectors(choice.sections)):
         return with_outline(profile, user_outline)
     if name_outline := by_name(members):
@@ -52,7 +52,7 @@ def require_met(choice: Choice, results: Sequence[Result]) -> None:
     if choice.sections:
         require_matches(read_selectors(choice.sections), profiles)
     elif choice.by and not any(profile.sections_by == choice.by for profile in profiles):
-        raise usage(*_UNMET[choice.by])
+        raise usage_error(*_UNMET[choice.by])
 
 
 def sections_to_send(profile: Profile) -> tuple[SectionLayers, ...]:
@@ -70,7 +70,7 @@ def divided_as_before(profile: Profile) -> Profile:
         return divided(profile, Choice("stage" if profile.sections_by == "stage" else None))
     stored = {(part.subgraph, layer): part.path for part in profile.section_layers for layer in part.layers}
     paths = {}
-    for key in profile.operators:
+    for key in profile.operator_layers:
         if path := stored.get((profile.subgraph_of(key).name, key.id)):
             paths[key] = path
     return with_outline(profile, Outline(profile.sections_by, paths))
@@ -127,12 +127,14 @@ def _sections(profile: Profile, outline: Outline) -> Iterator[Section]:
     layers_in: dict[SectionPath, list[AnyLayer]] = {}
     for key, path in outline.paths.items():
         for depth in range(1, len(path) + 1):
-            layers_in.setdefault(path[:depth], []).append(profile.operators[key])
+            layers_in.setdefault(path[:depth], []).append(profile.operator_layers[key])
     for path in in_tree_order(layers_in):
         timed = [layer for layer in layers_in[path] if isinstance(layer, Layer)]
         if timed or not profile.origin.has_times:
             cycles = round(sum(layer.cycles_per_inference for layer in timed))
-            layers_with_calls = [(layer, profile.subgraph_of(layer.key).passes) for layer in layers_in[path]]
+            layers_with_calls = [
+                (layer, profile.subgraph_of(layer.key).runs_per_inference) for layer in layers_in[path]
+            ]
             yield Section(
                 name=path[-1],
                 parent=path[-2] if len(path) > 1 else None,

@@ -23,7 +23,9 @@ def outline_of(profile: Profile) -> Outline | None:
     """The outline, read back from a profile that has its sections."""
     if not profile.sections_by:
         return None
-    paths = {key: profile.paths[layer.section] for key, layer in profile.operators.items() if layer.section}
+    paths = {
+        key: profile.section_paths[layer.section] for key, layer in profile.operator_layers.items() if layer.section
+    }
     return Outline(profile.sections_by, paths)
 
 

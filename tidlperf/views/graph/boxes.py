@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from tidlperf import layer_types
 from tidlperf.analysis.sections.by_stage import cut
 from tidlperf.analysis.sections.outline import OTHER
-from tidlperf.model.names import shared_root
+from tidlperf.model.names import common_path_prefix
 from tidlperf.profile.types import AnyLayer, Layer, SectionPath, Subgraph
 from tidlperf.views.graph.types import RemovedLayer
 
@@ -42,7 +42,7 @@ class Box(Struct, frozen=True, dict=True):
     @cached_property
     def path(self) -> SectionPath:
         """The sections that all its layers lie in."""
-        return shared_root({self.paths[layer.section] for layer in self.layers})
+        return common_path_prefix({self.paths[layer.section] for layer in self.layers})
 
     @property
     def sizes(self) -> Counter[str]:
@@ -161,7 +161,7 @@ def _with_neighbours_joined(boxes: list[Box]) -> list[Box]:
 
 def is_wired(subgraph: Subgraph) -> bool:
     """Whether the edges between the subgraph's layers are known."""
-    return any(layer.inputs for layer in subgraph.placed_layers)
+    return any(layer.inputs for layer in subgraph.layers_in_model_order)
 
 
 def _with_removed_in_place(layers: Sequence[AnyLayer]) -> list[AnyLayer]:
@@ -190,7 +190,7 @@ def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -
 
     So a layer that TIDL runs early, such as the start of a detection head, waits for the rest of its section.
     """
-    layers = {layer.id: layer for layer in subgraph.placed_layers}
+    layers = {layer.id: layer for layer in subgraph.layers_in_model_order}
     if not is_wired(subgraph):
         # With no edges known, use the execution order, or else the ids. Untimed inputs and outputs are left out.
         rows = (layer for layer in layers.values() if isinstance(layer, Layer) or layer.type != layer_types.DATA)

@@ -113,7 +113,7 @@ def merged(diff: DiffResult) -> Merged:
                 graph_ids = _ids_in_newer(subgraph_change.layers, subgraph_change.after)
                 index = subgraph_change.after.index
                 subgraphs[index] = _with_removed(
-                    subgraph_change.before, subgraph_change.after, graph_ids, network.after.paths
+                    subgraph_change.before, subgraph_change.after, graph_ids, network.after.section_paths
                 )
                 for layer_change in subgraph_change.layers:
                     if layer_change.after:
@@ -143,7 +143,7 @@ def _ids_in_newer(changes: Sequence[LayerChange], newer: Subgraph) -> dict[int, 
 
     That is the id of the matching layer in the newer build. A removed layer gets an id that the newer does not use.
     """
-    first_unused_id = max(newer.by_id) + 1
+    first_unused_id = max(newer.layers_by_id) + 1
     return {
         change.before.id: change.after.id if change.after else first_unused_id + change.before.id
         for change in changes
@@ -156,7 +156,7 @@ def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], section
 
     `ids` maps the older's ids to those in the graph, and `sections` names the newer build's sections.
     """
-    removed_ids = {layer.id for layer in older.layers if ids[layer.id] not in newer.by_id}
+    removed_ids = {layer.id for layer in older.layers if ids[layer.id] not in newer.layers_by_id}
     order = [layer.id for layer in in_order(older.layers)]
     predecessors = {second: ids[first] for first, second in pairwise(order)}
     # Keep the older build's edges only if the newer build's edges are known too. Otherwise those few edges would look

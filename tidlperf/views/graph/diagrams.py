@@ -126,7 +126,7 @@ def _section_keys(result: Result) -> list[Keys]:
     """
     keys: dict[tuple[int, str], set[LayerKey]] = {}
     for profile in result.profiles:
-        for key, layer in profile.operators.items():
-            for name in profile.paths[layer.section]:
+        for key, layer in profile.operator_layers.items():
+            for name in profile.section_paths[layer.section]:
                 keys.setdefault((profile.number, name), set()).add(key)
     return [frozenset(keys[section.network, section.name]) for section in result.sections]

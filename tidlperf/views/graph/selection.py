@@ -142,7 +142,8 @@ def _is_operator(layer: AnyLayer) -> bool:
 def _subgraph_boxes(profile: Profile) -> list[Box]:
     """A box for each of a network's subgraphs, with all its layers in drawing order."""
     return [
-        Box(subgraph.index, drawing_order(subgraph, profile.paths), profile.paths) for subgraph in profile.subgraphs
+        Box(subgraph.index, drawing_order(subgraph, profile.section_paths), profile.section_paths)
+        for subgraph in profile.subgraphs
     ]
 
 
@@ -272,11 +273,11 @@ class Wiring:
     def __init__(self, result: Result) -> None:
         self._result = result
         self._edges_are_known = list(map(is_wired, result.subgraphs))
-        self._paths = [profile.paths for profile in result.profiles]
+        self._paths = [profile.section_paths for profile in result.profiles]
         # Each tensor as a (producer, consumer) pair, listed under both of those layers.
         self._tensors: dict[LayerKey, list[tuple[AnyLayer, AnyLayer]]] = {}
         for subgraph in result.subgraphs:
-            layers = {layer.id: layer for layer in subgraph.placed_layers}
+            layers = {layer.id: layer for layer in subgraph.layers_in_model_order}
             for consumer in layers.values():
                 producers = [layers[source] for source in consumer.inputs or () if source in layers]
                 for producer in producers:

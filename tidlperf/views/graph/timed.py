@@ -14,13 +14,13 @@ from tidlperf import layer_types
 from tidlperf.analysis.kinds import kind_of, macs_of, main_kind
 from tidlperf.analysis.sections.by_user import id_range, near_names
 from tidlperf.analysis.sections.outline import OTHER, id_ranges
-from tidlperf.errors import UsageError, refusal, usage
+from tidlperf.errors import UsageError, input_error, usage_error
 from tidlperf.messages import Audience, Message, message
 from tidlperf.model.names import best_name
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import AnyLayer, Layer, LayerKey, Section
-from tidlperf.units import giga, listing, millis, percent, plural, shape
+from tidlperf.units import comma_list, gmacs_text, millis, percent, plural, shape
 from tidlperf.views import palette, phrases
 from tidlperf.views.document import View
 from tidlperf.views.drawing import POINTS, SMALL_POINTS, Arrow, Drawing, Enclosure, Legend, Mark, Swatch, TextRow
@@ -42,11 +42,15 @@ _POINTS_PER_EMPHASIS = 12  # the text grows by this, times the square root of th
 def timed_graph(result: Result, view: View) -> Drawing:
     """The drawing for `tidlperf graph`: the overview, every layer, or one opened part, with a heading and legend."""
     if not result.subgraphs:
-        raise refusal("no-table", "There is no cycle table to draw.", "Run {tidlperf report} on this input to see why.")
+        raise input_error(
+            "no-table", "There is no cycle table to draw.", "Run {tidlperf report} on this input to see why."
+        )
     if view.opened is None:
         shown = every_layer(result) if view.whole_graph else overview(result)
     elif view.whole_graph:
-        raise usage("{--open} draws every layer of one section, and {--all} of the whole model.", "Give one of them.")
+        raise usage_error(
+            "{--open} draws every layer of one section, and {--all} of the whole model.", "Give one of them."
+        )
     else:
         title, keys = _part_named(result, view.opened)
         shown = PartViews(result).layers(title, keys)
@@ -134,7 +138,9 @@ def _notes(result: Result, view: GraphView) -> list[str]:
 
 def _layers_in(profile: Profile, section: Section) -> set[LayerKey]:
     """The section's layers, including those with no timing."""
-    return {key for key, layer in profile.operators.items() if section.name in profile.paths[layer.section]}
+    return {
+        key for key, layer in profile.operator_layers.items() if section.name in profile.section_paths[layer.section]
+    }
 
 
 def _part_named(result: Result, wanted: str) -> tuple[str, set[LayerKey]]:
@@ -146,11 +152,14 @@ def _part_named(result: Result, wanted: str) -> tuple[str, set[LayerKey]]:
     ids = None if sections else id_range(wanted)  # a section's name wins, even if it looks like a range
     if ids:
         layers = {
-            key: layer for profile in result.profiles for key, layer in profile.operators.items() if ids.holds(key)
+            key: layer
+            for profile in result.profiles
+            for key, layer in profile.operator_layers.items()
+            if ids.holds(key)
         }
         if not layers:
             missing = message("{--open}: there is no layer {wanted}.", wanted=wanted)
-            raise UsageError("usage", missing.then(_section_choices(result)))
+            raise UsageError("usage", missing.followed_by(_section_choices(result)))
         its_sections = {(result.profile_of(key).number, layer.section) for key, layer in layers.items()}
         sections = [section for section in result.sections if (section.network, section.name) in its_sections]
         is_a_range = ids.first != ids.last
@@ -173,19 +182,19 @@ def _only_section(result: Result, wanted: str, exact: list[Section]) -> Section:
     if len(matches) == 1:
         return matches[0]
     if len({section.network for section in matches}) > 1:
-        raise usage(
+        raise usage_error(
             "{--open}: several networks have a section {wanted}.", "Pick one with {--subgraph NAME}.", wanted=wanted
         )
     if matches:
         names = _quoted([section.name for section in matches])
-        raise usage("{--open}: {wanted} could be {names}.", "Give one of them.", wanted=wanted, names=names)
+        raise usage_error("{--open}: {wanted} could be {names}.", "Give one of them.", wanted=wanted, names=names)
     near = near_names(piece, [section.name for section in result.sections]) if piece else []
     hint = message("Near names: {names}.", names=_quoted(near)) if near else _section_choices(result)
-    raise UsageError("usage", message("{--open}: there is no section {wanted}.", wanted=wanted).then(hint))
+    raise UsageError("usage", message("{--open}: there is no section {wanted}.", wanted=wanted).followed_by(hint))
 
 
 def _quoted(names: list[str]) -> str:
-    return listing((f"'{name}'" for name in names), 12)
+    return comma_list((f"'{name}'" for name in names), 12)
 
 
 def _section_choices(result: Result) -> Message:
@@ -204,7 +213,7 @@ class Labeller:
         self._anchors = section_anchors(result)
         self._sections = {(section.network, section.name): section for section in result.sections}
         self._names = [
-            Names(best_name(layer) for subgraph in profile.subgraphs for layer in subgraph.placed_layers)
+            Names(best_name(layer) for subgraph in profile.subgraphs for layer in subgraph.layers_in_model_order)
             for profile in result.profiles
         ]
 
@@ -272,8 +281,8 @@ class Labeller:
             macs = macs_of([(layer, 1) for layer in layers])  # each layer counts for one call
             if macs is None:
                 return ""
-            share_of_work = f" · {percent(macs / profile.work)}" if profile.work else ""
-            return f"{giga(macs)} GMACs{share_of_work}"
+            share_of_work = f" · {percent(macs / profile.macs_for_shares)}" if profile.macs_for_shares else ""
+            return f"{gmacs_text(macs)} GMACs{share_of_work}"
         timed = [layer for layer in layers if isinstance(layer, Layer)]
         if not timed:
             return "no timing"
@@ -335,7 +344,7 @@ class Labeller:
         remaining_layers = [layer for layer in node.layers if not isinstance(layer, RemovedLayer)]
         if not remaining_layers:
             return "removed layers"
-        ids = listing(id_ranges(self._profile(node), remaining_layers), 2)
+        ids = comma_list(id_ranges(self._profile(node), remaining_layers), 2)
         if node.section is None or node.section == frame:
             return f"layers {ids}"
         return f"{local_name(node.section, frame)}: {ids}"
@@ -353,7 +362,9 @@ class Labeller:
 
     def _frame_title(self, section: Section) -> str:
         timed = self._result.origin.has_times
-        figures = f"{millis(section.ms)} ms · {percent(section.share)}" if timed else f"{giga(section.macs)} GMACs"
+        figures = (
+            f"{millis(section.ms)} ms · {percent(section.share)}" if timed else f"{gmacs_text(section.macs)} GMACs"
+        )
         return f"{keep_end(local_name(section.name, section.parent), 40)} · {figures}"
 
     def _subgraph_rows(self, index: int) -> list[TextRow]:
