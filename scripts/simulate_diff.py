@@ -35,11 +35,11 @@ def simulate(pairs, seed=1):
     for _ in range(pairs):
         base = rng.uniform(20_000, 900_000, LAYERS)
         before, target = run(rng, base), int(rng.integers(LAYERS))
-        unchanged = diff_results(before, run(rng, base)).worst
+        unchanged = diff_results(before, run(rng, base)).worst_network
         false_layers += any(layer.verdict != "same" for layer in unchanged.subgraphs[0].layers)
         false_totals += unchanged.latency.verdict != "same"
         base[target] *= 1 + CHANGE
-        changed = diff_results(before, run(rng, base)).worst.subgraphs[0].layers
+        changed = diff_results(before, run(rng, base)).worst_network.subgraphs[0].layers
         found += any(layer.before.id == target + 1 and layer.verdict == "slower" for layer in changed)
     return false_layers / pairs, false_totals / pairs, found / pairs
 
@@ -52,10 +52,10 @@ def simulate_short(pairs, frames, noise=NOISE, seed=1):
     for _ in range(pairs):
         base = rng.uniform(20_000, 900_000, LAYERS)
         before, target = run(rng, base, frames + 1, noise), int(rng.integers(LAYERS))
-        unchanged = diff_results(before, run(rng, base, frames + 1, noise)).worst
+        unchanged = diff_results(before, run(rng, base, frames + 1, noise)).worst_network
         false += any(layer.verdict in ("slower", "faster") for layer in unchanged.layers)
         base[target] /= 2
-        changed = diff_results(before, run(rng, base, frames + 1, noise)).worst.layers
+        changed = diff_results(before, run(rng, base, frames + 1, noise)).worst_network.layers
         found += any(layer.before.id == target + 1 and layer.verdict == "faster" for layer in changed)
     return false / pairs, found / pairs
 

@@ -252,7 +252,7 @@ def _csv(subject: Subject, view: View) -> bytes:
         sheet = columns.layer_sheet(subject, view.order, with_call=True)
     elif subject.kind == "comparison":
         sheet = comparison.run_sheet(subject)
-    elif subject.worst.by_work:  # a diff in which a side has no layer times, so its sections' MACs are compared
+    elif subject.worst_network.compares_macs:  # a side of the diff has no layer times
         sheet = diff.section_changes(subject)
     else:
         sheet = diff.layer_changes(subject)

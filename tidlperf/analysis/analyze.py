@@ -8,14 +8,20 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis import validity
-from tidlperf.analysis.application import SeenLoop, application_of, call_timed_in, loops_around, of_other_models
+from tidlperf.analysis.application import (
+    SeenLoop,
+    application_loops,
+    application_of,
+    call_timed_in,
+    unmatched_call_warnings,
+)
 from tidlperf.analysis.arm import arm_nodes, count_on_arm, summarize_threads
 from tidlperf.analysis.assess import assess, with_network_names
 from tidlperf.analysis.call import CallTimers, divide_call
 from tidlperf.analysis.call_result import without_stale_result
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.layers import batch_of
-from tidlperf.analysis.options import Choice
+from tidlperf.analysis.options import SectionChoice
 from tidlperf.analysis.pairing import known_model
 from tidlperf.analysis.timing import TimedNetwork, time_networks
 from tidlperf.analysis.traffic import ddr_mb_of_test_application
@@ -41,7 +47,7 @@ class Analysis(Struct, frozen=True):
     networks: list[TimedNetwork]  # which table is whose, for a ticket
 
 
-def analyze(inputs: Inputs, choice: Choice | None = None, *, table_required: bool = True) -> Analysis:
+def analyze(inputs: Inputs, choice: SectionChoice | None = None, *, table_required: bool = True) -> Analysis:
     """The result of these logs and artifacts. `choice` says how to divide each network into sections.
 
     Without `table_required`, a log with no table gives a result with a diagnosis, and not an error.
@@ -67,7 +73,7 @@ def _measurements(networks: Sequence[TimedNetwork], inputs: Inputs, input_warnin
     `input_warnings` are those about the input files, as opposed to one network.
     """
     is_one_network = len(networks) == 1
-    loops = loops_around(networks, inputs.logs)
+    loops = application_loops(networks, inputs.logs)
     evaluations = _evaluations(networks)
     measured = []
     for number, network in enumerate(networks):
@@ -83,7 +89,7 @@ def _measurements(networks: Sequence[TimedNetwork], inputs: Inputs, input_warnin
         *_several_networks_warnings(networks, inputs),
         *input_warnings,
         *_arm_profile_warnings(inputs, is_one_network=is_one_network),
-        *of_other_models(loops, measured),
+        *unmatched_call_warnings(loops, measured),
     ]
     return Measurements(
         profiles=tuple(measured),
@@ -139,7 +145,7 @@ def _measured_network(
     environment = _environment(network)
     cores_used = target.cores_of(model, multi_core=conditions.multi_core)
     diagnosis = network.diagnosis
-    if not diagnosis and validity.nothing_offloaded(timers.arm_profile):
+    if not diagnosis and validity.is_nothing_offloaded(timers.arm_profile):
         diagnosis = "not-offloaded"
     measured = MeasuredNetwork(
         name=network.name,
@@ -170,7 +176,7 @@ def _measured_network(
         )
     # TI's test application prints the DDR traffic too, but its sum would be too low with a subgraph missing.
     if not (measured.runtime_ddr_mb or conditions.subgraph_missing):
-        measured = replace(measured, runtime_ddr_mb=ddr_mb_of_test_application(network.measured))
+        measured = replace(measured, runtime_ddr_mb=ddr_mb_of_test_application(network.measured_subgraphs))
     from_ticket = next((stored for stored in inputs.ticket_networks or () if stored.name == network.name), None)
     if from_ticket:
         measured = replace(measured, sections_by=from_ticket.sections_by, section_layers=from_ticket.sections)
@@ -333,7 +339,7 @@ def _several_networks_warnings(networks: Sequence[TimedNetwork], inputs: Inputs)
     # The reader of a ticket lacks the logs that `compare` needs. And networks that were given a --rate are meant to run
     # together, so they are not alternatives to compare.
     could_compare = inputs.ticket_networks is None and not inputs.options.rates
-    suggests_compare = could_compare and len({network.group for network in networks if network.measured}) > 1
+    suggests_compare = could_compare and len({network.group for network in networks if network.measured_subgraphs}) > 1
     yield notice(Warn.SEVERAL_NETWORKS_APART if suggests_compare else Warn.SEVERAL_NETWORKS, count=len(networks))
 
 
@@ -343,5 +349,5 @@ def _arm_profile_warnings(inputs: Inputs, *, is_one_network: bool) -> Iterator[N
         return
     if not is_one_network:
         yield notice(Warn.CALL_UNUSED)
-    elif validity.nothing_offloaded(inputs.arm_profile):
+    elif validity.is_nothing_offloaded(inputs.arm_profile):
         yield notice(Warn.NOT_OFFLOADED_PROFILE, inputs.arm_profile.source.name)

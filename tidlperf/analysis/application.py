@@ -41,7 +41,7 @@ class SeenLoop(Struct, frozen=True):
         return get_args(LoopSource).index(self.loop.source), self.traced
 
 
-def loops_around(networks: Sequence[TimedNetwork], logs: Sequence[Log]) -> list[SeenLoop]:
+def application_loops(networks: Sequence[TimedNetwork], logs: Sequence[Log]) -> list[SeenLoop]:
     """The application's loops, sorted by `SeenLoop.preference` and then with the slowest first.
 
     Callers take the first that serves them, so that the frame and the call come from the same loop.
@@ -121,7 +121,7 @@ def _calls_by_network(loop: Loop, networks: dict[int, TimedNetwork], *, is_only_
     # Where the call and the network are both named after a model's folder, unequal names mean different models.
     is_named_by_path = "/" in (call.name or "")
     is_named_by_gst_apps = loop.source == "edgeai-gst-apps" and call.name and "/" in (network.folder or "")
-    if network.measured and network.folder and (is_named_by_path or is_named_by_gst_apps):
+    if network.measured_subgraphs and network.folder and (is_named_by_path or is_named_by_gst_apps):
         return {}
     return {number: call}
 
@@ -142,8 +142,8 @@ def call_timed_in(seen: Sequence[SeenLoop], network: int) -> tuple[TimedCall, Wa
 def application_of(seen: Sequence[SeenLoop], profiles: Sequence[MeasuredNetwork]) -> Application | None:
     """The application's frame and stages, with the time of printing tables taken out.
 
-    `seen` must be in the order that `loops_around` gives. The first loop with a frame or stages is used, which is the
-    slowest one from the best source.
+    `seen` must be in the order that `application_loops` gives. The first loop with a frame or stages is used, which is
+    the slowest one from the best source.
     """
     relevant = _loops_of_these_networks(seen, profiles)
     with_frames = [seen_loop for seen_loop in relevant if seen_loop.loop.frame_ms or seen_loop.loop.stages]
@@ -257,7 +257,7 @@ def _calls_in(seen: Sequence[SeenLoop], *, like: SeenLoop) -> tuple[TimedCall, .
     return tuple(replace(call, each_ms=()) for loop in alike for call in loop.calls)
 
 
-def of_other_models(seen: Sequence[SeenLoop], profiles: Sequence[MeasuredNetwork]) -> list[Notice]:
+def unmatched_call_warnings(seen: Sequence[SeenLoop], profiles: Sequence[MeasuredNetwork]) -> list[Notice]:
     """The warning that the application timed calls, but none of the traced networks. Otherwise empty."""
     names = tuple(model_name(call.name or "") or "?" for seen_loop in seen for call in seen_loop.loop.calls)
     is_used = application_of(seen, profiles) or any(seen_loop.calls for seen_loop in seen)
@@ -327,7 +327,7 @@ def frame_bounds(application: Application) -> Bounds:
     return Bounds(frame_ms, frame_ms + application.printing_ms, doubts_on_high=traced_doubt)
 
 
-def over_budget(application: Application | None, budget_ms: float) -> Notice | None:
+def application_budget_warning(application: Application | None, budget_ms: float) -> Notice | None:
     """The warning that the application's frame is surely over the budget, if it is."""
     if not (application and application.frame_ms and frame_bounds(application).low > budget_ms):
         return None

@@ -7,15 +7,15 @@ from msgspec.structs import asdict, replace
 
 from tidlperf.analysis.budget import goal_for
 from tidlperf.analysis.call import CallTimers, divide_call
-from tidlperf.analysis.call_result import contradiction_of, may_time
-from tidlperf.analysis.expectations import contradiction, is_under_floor
+from tidlperf.analysis.call_result import can_use_result_yaml, result_yaml_warning
+from tidlperf.analysis.expectations import is_under_floor, misestimated_tensor
 from tidlperf.analysis.findings import with_advice
 from tidlperf.analysis.hardware import ASSUMED_MHZ
-from tidlperf.analysis.layers import Place, with_layers
-from tidlperf.analysis.options import Choice, Options
+from tidlperf.analysis.layers import NetworkPosition, with_layers
+from tidlperf.analysis.options import Options, SectionChoice
 from tidlperf.analysis.plan import with_budget
-from tidlperf.analysis.sections.dividing import divided, divided_as_before
-from tidlperf.analysis.sharing import placed
+from tidlperf.analysis.sections.dividing import divide_into_sections, with_stored_sections
+from tidlperf.analysis.sharing import with_rates_and_cores
 from tidlperf.analysis.traffic import network_traffic
 from tidlperf.analysis.turn import is_one_turn
 from tidlperf.model.types import LayerSource
@@ -47,7 +47,11 @@ _FLOORS_ONLY: dict[LayerSource, Warn] = {
 
 
 def assess(
-    measurements: Measurements, options: Options | None = None, choice: Choice | None = None, *, advise: bool = True
+    measurements: Measurements,
+    options: Options | None = None,
+    choice: SectionChoice | None = None,
+    *,
+    advise: bool = True,
 ) -> Result:
     """Works out the profiles, warnings, findings and verdict from these measurements.
 
@@ -61,7 +65,7 @@ def assess(
     ]
     only_measured = recast(measurements, Measurements)  # drops what an earlier assessment worked out
     result = recast(only_measured, Result, profiles=tuple(profiles))
-    result = placed(result, options)  # applies --rate and --core
+    result = with_rates_and_cores(result, options)  # applies --rate and --core
     warnings = list(with_network_names([_estimate_warnings(profile) for profile in profiles], profiles))
     warnings += [item for item in measurements.warnings if item.code not in _ASSESSED_CODES]
     if result.turn_ms and not is_one_turn(result):  # --wall-ms was given, but no single turn covers the networks
@@ -74,28 +78,28 @@ def assess(
     return with_budget(result, goal_for(result, options))
 
 
-def _places(networks: Sequence[MeasuredNetwork]) -> Iterator[Place]:
+def _places(networks: Sequence[MeasuredNetwork]) -> Iterator[NetworkPosition]:
     """Where each network stands in the report: its number, and the index of its first subgraph."""
     subgraph_count = sum(len(network.subgraphs) for network in networks)
     first_subgraph = 0
     for number, network in enumerate(networks):
-        yield Place(number, first_subgraph, numbered=subgraph_count > 1, titled=len(networks) > 1)
+        yield NetworkPosition(number, first_subgraph, numbered=subgraph_count > 1, shows_network_name=len(networks) > 1)
         first_subgraph += len(network.subgraphs)
 
 
-def profile_of(network: MeasuredNetwork, place: Place, choice: Choice | None = None) -> Profile:
+def profile_of(network: MeasuredNetwork, place: NetworkPosition, choice: SectionChoice | None = None) -> Profile:
     """One network's profile: its ranked layers, its call and traffic, and its sections."""
     profile = recast(
         recast(network, MeasuredNetwork),  # `network` may be an earlier profile: keep only its measurements
         Profile,
         number=place.network,
-        title=network.name if place.titled else None,
+        title=network.name if place.shows_network_name else None,
         subgraphs=(),
         arm_nodes=tuple(replace(node, network=place.network) for node in network.arm_nodes),
     )
     profile = with_layers(profile, network.subgraphs, place)
     profile = _with_call_and_traffic(profile)
-    return divided(profile, choice) if choice else divided_as_before(profile)
+    return divide_into_sections(profile, choice) if choice else with_stored_sections(profile)
 
 
 def _with_call_and_traffic(profile: Profile) -> Profile:
@@ -103,11 +107,11 @@ def _with_call_and_traffic(profile: Profile) -> Profile:
     # `evaluation` has the figures of result.yaml. If the run contradicts them, none is used. If the run only failed or
     # is partial, the accuracy still holds, but not the time or the traffic.
     evaluation = profile.evaluation
-    if evaluation and contradiction_of(evaluation, profile):
+    if evaluation and result_yaml_warning(evaluation, profile):
         evaluation = None
     if evaluation:
         profile = replace(profile, accuracy=evaluation.accuracy)
-    if not may_time(profile):
+    if not can_use_result_yaml(profile):
         evaluation = None
     if not profile.call_was_timed:
         profile = replace(profile, call=divide_call(profile, CallTimers(evaluation=evaluation)))
@@ -145,7 +149,7 @@ def _estimate_warnings(profile: Profile) -> list[Notice]:
 
 def _profile_warnings(profile: Profile) -> Iterator[Notice]:
     """The warnings that follow from a profile's figures alone, and so may change with its clock or its SoC."""
-    if profile.evaluation and (result_differs := contradiction_of(profile.evaluation, profile)):
+    if profile.evaluation and (result_differs := result_yaml_warning(profile.evaluation, profile)):
         yield result_differs
     yield from _reconciliation_warnings(profile)
     # With no SoC, a report of floors alone uses the peak rates of the fastest known SoC.
@@ -182,7 +186,7 @@ def _implausible_estimate_warnings(profile: Profile) -> Iterator[Notice]:
     if not doubted:
         return
     slowest = doubted[0]  # a profile's layers are sorted with the slowest first
-    if tensor := contradiction(slowest, profile.subgraph_of(slowest.key).layers_by_id):
+    if tensor := misestimated_tensor(slowest, profile.subgraph_of(slowest.key).layers_by_id):
         share = _estimated_cycles(doubted) / (_estimated_cycles(profile.layers) or 1)
         labels = tuple(layer.label for layer in doubted)
         yield notice(Warn.IMPLAUSIBLE_ESTIMATE, layers=labels, **asdict(tensor), share=share)

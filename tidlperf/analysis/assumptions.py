@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.assess import assess, profile_of
 from tidlperf.analysis.call import CallTimers, call_at_other_clock, divide_call
-from tidlperf.analysis.hardware import Target, identify
-from tidlperf.analysis.layers import Place
+from tidlperf.analysis.hardware import TargetHardware, identify_hardware
+from tidlperf.analysis.layers import NetworkPosition
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.reconcile import at_other_clock
 from tidlperf.analysis.timing import unmeasured_subgraphs
@@ -40,7 +40,7 @@ def _with_given_hardware(saved: Measurements, options: Options) -> tuple[Measure
     A clock replaces only an assumed one. A SoC applies unless the clock is known and the saved SoC is another.
     """
     is_one_network = len(saved.profiles) == 1
-    given = identify(options, None, saved.profiles[0].model if is_one_network else Model())
+    given = identify_hardware(options, None, saved.profiles[0].model if is_one_network else Model())
     clock_is_assumed = saved.clock.source == "assumed"
     used_options = set()
     new_soc = None
@@ -82,7 +82,7 @@ def _with_wall_ms(saved: Measurements, wall_ms: float) -> Measurements:
     return replace(saved, profiles=(replace(network, call=call),))
 
 
-def with_clocks_lent(runs: Sequence[Measurements]) -> list[Measurements]:
+def with_known_clock_shared(runs: Sequence[Measurements]) -> list[Measurements]:
     """The runs, with each assumed clock replaced by the clock that the other runs know, if those agree on one.
 
     Otherwise equal cycles would look 18% apart between an AM62A at 850 MHz and a run assumed to be at 1000 MHz.
@@ -103,11 +103,11 @@ def with_clocks_lent(runs: Sequence[Measurements]) -> list[Measurements]:
 
 def on_one_known_clock(results: Sequence[Result]) -> list[Result]:
     """The results on the one clock that some of them know. Any that had assumed another is assessed again."""
-    pairs = zip(results, with_clocks_lent(results), strict=True)
+    pairs = zip(results, with_known_clock_shared(results), strict=True)
     return [result if lent is result else assess(lent) for result, lent in pairs]
 
 
-def as_floors(profile: Profile, result: Result) -> Profile:
+def with_floors_for_estimates(profile: Profile, result: Result) -> Profile:
     """The profile with each layer's floor in place of its estimate, for comparing with a build that has only floors.
 
     A floor is the least number of cycles that the hardware needs, and so cannot be compared with an estimate.
@@ -115,11 +115,11 @@ def as_floors(profile: Profile, result: Result) -> Profile:
     if not profile.origin.has_times:
         return profile
     network = replace(recast(profile, MeasuredNetwork), origin=FLOORS)
-    place = Place(
+    place = NetworkPosition(
         profile.number,
         profile.subgraphs[0].index,
         numbered=len(result.subgraphs) > 1,
-        titled=result.sole_profile is None,
+        shows_network_name=result.sole_profile is None,
     )
     return profile_of(replace(network, subgraphs=_floors_of(network)), place)
 
@@ -141,7 +141,7 @@ def _network_on(network: MeasuredNetwork, clock: Clock, soc: Hardware | None) ->
     moved = recast(network, MeasuredNetwork, clock=clock, soc=soc, subgraphs=subgraphs)
     # A multi-core network that does not state its number of cores is taken to use all that the SoC has.
     if soc != network.soc:
-        cores_used = Target(clock, soc, []).cores_of(network.model, multi_core=network.conditions.multi_core)
+        cores_used = TargetHardware(clock, soc, []).cores_of(network.model, multi_core=network.conditions.multi_core)
         moved = replace(moved, cores_used=cores_used)
     if not moved.origin.has_times:  # its cycles are floors, which depend on the SoC
         moved = replace(moved, subgraphs=_floors_of(moved))
@@ -155,7 +155,7 @@ def _floors_of(network: MeasuredNetwork) -> tuple[TimedSubgraph, ...]:
         layers = (recast(layer, ModelLayer, estimate=None) for _, layer in sorted(subgraph.layers_by_id.items()))
         compiled.append(ModelSubgraph(subgraph.name, tuple(layers)))
     model = replace(network.model, subgraphs=tuple(compiled))
-    return tuple(unmeasured_subgraphs(model, FLOORS, Target(network.clock, network.soc, [])))
+    return tuple(unmeasured_subgraphs(model, FLOORS, TargetHardware(network.clock, network.soc, [])))
 
 
 def _with_times_scaled(warning: Notice, scale: float) -> Notice:

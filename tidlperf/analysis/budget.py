@@ -10,14 +10,14 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tidlperf.analysis.application import calls_bounds, frame_bounds, over_budget
+from tidlperf.analysis.application import application_budget_warning, calls_bounds, frame_bounds
 from tidlperf.analysis.builds import are_builds_of_one_model
 from tidlperf.analysis.call_bounds import LEAST_MEASURED_SHARE
 from tidlperf.analysis.expectations import is_under_floor
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.rounds import bounds_at, time_round
-from tidlperf.analysis.sharing import share
-from tidlperf.analysis.turn import turn_too_short, with_turn_divided
+from tidlperf.analysis.sharing import assess_core_sharing
+from tidlperf.analysis.turn import short_turn_warning, with_turn_divided
 from tidlperf.errors import usage_error
 from tidlperf.notices import Notice, Warn, notice, sort_by_severity
 from tidlperf.profile.bounds import Bounds, Ruling, combine_rulings
@@ -28,7 +28,11 @@ from tidlperf.units import millis, percentile_phrase
 
 _WORST_LAST = (True, None, False)  # the values of `Budget.met`
 # The codes of the warnings that follow from a budget, and go when it is judged again.
-OF_A_BUDGET = (Warn.FRAMES_OVER_BUDGET.value.code, Warn.FEW_FRAMES.value.code, Warn.APPLICATION_OVER_BUDGET.value.code)
+BUDGET_WARNING_CODES = (
+    Warn.FRAMES_OVER_BUDGET.value.code,
+    Warn.FEW_FRAMES.value.code,
+    Warn.APPLICATION_OVER_BUDGET.value.code,
+)
 
 
 def goal_of(options: Options, earlier: Goal | None = None, *, has_rates: bool = False) -> Goal:
@@ -57,16 +61,16 @@ def goal_for(result: Result, options: Options) -> Goal:
     return goal_of(options, result.goal, has_rates=any(profile.rate_hz for profile in result.profiles))
 
 
-def judged(result: Result, goal: Goal) -> Result:
+def with_budget_verdict(result: Result, goal: Goal) -> Result:
     """The result with its verdict on the goal, which is the worst verdict of any round.
 
     Networks that take turns must fit the budget together. One with a --rate is judged alone, with its worst wait.
     """
-    kept_warnings = tuple(warning for warning in result.warnings if warning.code not in OF_A_BUDGET)
-    if too_short := turn_too_short(result):
+    kept_warnings = tuple(warning for warning in result.warnings if warning.code not in BUDGET_WARNING_CODES)
+    if too_short := short_turn_warning(result):
         kept_warnings = sort_by_severity([*kept_warnings, too_short])
     result = replace(result, goal=goal, budget=None, round_times=(), warnings=kept_warnings)
-    if core_sharing := share(result):
+    if core_sharing := assess_core_sharing(result):
         profiles = tuple(
             replace(profile, core_use=core_sharing.core_uses.get(profile.number)) for profile in result.profiles
         )
@@ -98,15 +102,15 @@ def _budget_warnings(
     result: Result, budget: Budget | None, round_times: Sequence[RoundTimes], budget_ms: float
 ) -> Iterator[Notice]:
     if not result.goal.fps:  # with a frame rate, the application's frame is part of the verdict itself
-        if slow_application := over_budget(result.application, budget_ms):
+        if slow_application := application_budget_warning(result.application, budget_ms):
             yield slow_application
-    if budget and (late_frames := frames_over(budget)):
+    if budget and (late_frames := frames_over_warning(budget)):
         yield late_frames
     if few_frames := _few_frames(round_times, result.goal):
         yield few_frames
 
 
-def frames_over(budget: Budget) -> Notice | None:
+def frames_over_warning(budget: Budget) -> Notice | None:
     """The warning that some frames are over the budget, if any are."""
     if not budget.frames_over:
         return None
@@ -119,7 +123,7 @@ def frames_over(budget: Budget) -> Notice | None:
     )
 
 
-def judged_at(result: Result, budget: Budget) -> str:
+def judged_frame_phrase(result: Result, budget: Budget) -> str:
     """The words that say which frame the verdict is on, with a space before them. Empty where that needs no saying."""
     if budget.percentile == MEDIAN:
         # If a network runs only in some frames, the typical frame holds a fraction of its call, and is an average.
@@ -130,7 +134,7 @@ def judged_at(result: Result, budget: Budget) -> str:
     return ""
 
 
-def deciding_bound(budget: Budget) -> str | None:
+def deciding_bound_phrase(budget: Budget) -> str | None:
     """The words for the bound that decided the verdict, where the measured time alone would mislead. Otherwise None.
 
     That is a pass although the measured time is over the budget, or a miss that is proven only for a shorter time.

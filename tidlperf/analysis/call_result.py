@@ -43,7 +43,7 @@ def without_stale_result(model: Model) -> Model:
     return model
 
 
-def contradiction_of(evaluation: Evaluation, profile: Profile) -> Notice | None:
+def result_yaml_warning(evaluation: Evaluation, profile: Profile) -> Notice | None:
     """The warning that result.yaml's figures (`evaluation`) contradict this run's SoC or its trace, if they do."""
     board = find_soc(evaluation.board)
     if board and profile.soc and board.name not in profile.soc.candidates:
@@ -63,7 +63,7 @@ def contradiction_of(evaluation: Evaluation, profile: Profile) -> Notice | None:
     return None
 
 
-def may_time(profile: Profile) -> bool:
+def can_use_result_yaml(profile: Profile) -> bool:
     """Whether result.yaml's times may stand for this run's: not if it failed, timed nothing or lacks a subgraph."""
     conditions = profile.conditions
     return bool(profile.subgraphs) and not (

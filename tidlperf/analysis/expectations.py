@@ -25,7 +25,7 @@ _FEWEST_OF_A_KIND = 5
 _Layers = dict[LayerKey, TimedLayer]
 
 
-class Rates(Struct, frozen=True):
+class PeakRates(Struct, frozen=True):
     macs_per_cycle: int | None = None
     ddr_bytes_per_cycle: float | None = None
 
@@ -74,7 +74,7 @@ def _weight_bytes(layer: ModelLayer) -> int | None:
     return layer.estimate.weight_bytes if layer.estimate else None
 
 
-def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelLayer], rates: Rates) -> Limits:
+def limits_of(layer: ModelLayer, cycles: int | None, layers: Mapping[int, ModelLayer], rates: PeakRates) -> Limits:
     """The layer's floor, its sizes and its use of the MMA. The floor is the higher of those for compute and for DDR.
 
     `cycles` are the layer's measured cycles, or None. `layers` are those of its subgraph, by id.
@@ -125,7 +125,7 @@ def _ddr_bytes(layer: ModelLayer, sources: list[ModelLayer]) -> int | None:
     return read + (written or 0)
 
 
-def contradiction(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Contradiction | None:
+def misestimated_tensor(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> Contradiction | None:
     """A tensor that the compiler's estimate takes to be far larger than the layer's own shapes say."""
     if not layer.estimate:
         return None
@@ -145,7 +145,7 @@ def has_absurd_traffic(layer: ModelLayer, layers: Mapping[int, ModelLayer]) -> b
     """Whether the compiler's DDR figure rests on a wrong tensor, or is many times all that the layer moves."""
     if not (layer.estimate and layer.estimate.ddr_mb):
         return False
-    if contradiction(layer, layers):
+    if misestimated_tensor(layer, layers):
         return True
     input_bytes = _input_bytes(layer, layers)
     output_bytes = tensor_bytes(layer)

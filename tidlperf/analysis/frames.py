@@ -35,17 +35,17 @@ _FEWEST_TO_PIECE_TOGETHER = 3  # damaged tables, for their surviving rows to sta
 _STACK_BYTES = 4 << 20  # about how much of the tables is copied at a time
 
 
-class Selection(Struct, frozen=True, kw_only=True):
+class FrameSelection(Struct, frozen=True, kw_only=True):
     ids: frozenset[int]  # the layer ids of a whole table
     frames: list[Frame]
     numbers: list[int]  # each frame's number, as users see it
     damaged: dict[Frame, Damage]
     warmup: frozenset[Frame]
-    used: list[Frame]
-    intact: bool  # False when no table is, and `used` are the damaged ones
+    used_frames: list[Frame]
+    has_intact_table: bool  # if False, `used_frames` are the damaged ones
 
 
-def select(subgraph: SubgraphFrames, warmup: int | None, *, ids_confirmed: bool) -> Selection:
+def select_frames(subgraph: SubgraphFrames, warmup: int | None, *, ids_confirmed: bool) -> FrameSelection:
     """Chooses the frames to use: all but the damaged ones and the warm-up.
 
     `warmup` is how many frames to skip in each run; None skips each run's first inference. `ids_confirmed` says that
@@ -74,14 +74,14 @@ def select(subgraph: SubgraphFrames, warmup: int | None, *, ids_confirmed: bool)
             longest=longest,
         )
     used = [frame for frame in remaining if frame not in damaged]
-    return Selection(
+    return FrameSelection(
         ids=subgraph.ids,
         frames=frames,
         numbers=_numbers(frames),
         damaged=damaged,
         warmup=left_out,
-        used=used or remaining,
-        intact=bool(used),
+        used_frames=used or remaining,
+        has_intact_table=bool(used),
     )
 
 
@@ -157,12 +157,12 @@ def spread_of(ordered: Sequence[int] | Array) -> Spread:
     return Spread(min=int(ordered[0]), p95=int(p95), max=int(ordered[-1]))
 
 
-def summarize(selection: Selection) -> Medians:
+def layer_medians(selection: FrameSelection) -> Medians:
     """Each layer's median over the used frames, in every column that they all have, and the spread of its cycles."""
-    used = selection.used
+    used = selection.used_frames
     layouts = {frame.table.columns for frame in used}
     columns = [name for name in used[0].table.columns if all(name in layout for layout in layouts)]
-    if not selection.intact:
+    if not selection.has_intact_table:
         return _medians_of_damaged(used, columns)
     numbered = zip(selection.numbers, selection.frames, strict=True)
     by_number = {number: frame for number, frame in numbered if frame not in selection.damaged}
@@ -224,15 +224,15 @@ def _medians_of_damaged(frames: list[Frame], columns: list[str]) -> Medians:
     return Medians(distinct.tolist(), medians)
 
 
-def find_outliers(selection: Selection, medians: Medians, log_names: list[str]) -> tuple[int, tuple[Outlier, ...]]:
+def find_outliers(selection: FrameSelection, medians: Medians, log_names: list[str]) -> tuple[int, tuple[Outlier, ...]]:
     """The number of unusually slow frames, and the slowest of them with the layers that caused it.
 
     The standard deviation is estimated from the median absolute deviation, which the outliers do not inflate.
     """
     history = medians.history
-    if history is None or len(selection.used) < _FEWEST_FOR_OUTLIERS:
+    if history is None or len(selection.used_frames) < _FEWEST_FOR_OUTLIERS:
         return 0, ()
-    totals = np.array([frame.total for frame in selection.used], float)
+    totals = np.array([frame.total for frame in selection.used_frames], float)
     median_total = median(totals.tolist())
     median_deviation = median(np.abs(totals - median_total).tolist())
     limit = median_total + max(_OUTLIER_SHARE * median_total, _OUTLIER_DEVIATIONS * MAD_TO_DEVIATION * median_deviation)
@@ -240,7 +240,7 @@ def find_outliers(selection: Selection, medians: Medians, log_names: list[str]) 
     numbers = history.frames[history.used]
     outliers = []
     for index in slowest_first[:_MOST_OUTLIERS]:
-        frame = selection.used[index]
+        frame = selection.used_frames[index]
         grown = grown_layers(frame.cycles[None], medians.ids, medians.columns[CYCLES_COLUMN], median_total)
         layers = tuple(layer for _, layer, _ in grown)
         outliers.append(Outlier(int(numbers[index]), log_names[frame.log], frame.table.line, frame.total, layers))
@@ -265,7 +265,7 @@ def grown_layers(cycles: Array, ids: Sequence[int], usual: Sequence[int], total:
     ]
 
 
-def timeline_of(selection: Selection, medians: Medians, total: int) -> Timeline | None:
+def timeline_of(selection: FrameSelection, medians: Medians, total: int) -> Timeline | None:
     """The totals of every table, in order. None where no table is intact. `total` is the typical one's cycles."""
     history = medians.history
     if history is None:

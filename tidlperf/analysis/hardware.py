@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from tidlperf.analysis.expectations import Rates
+from tidlperf.analysis.expectations import PeakRates
 from tidlperf.analysis.options import Options
 from tidlperf.errors import input_error
 from tidlperf.model.types import DEVICE_KEYS, THROUGHPUT_MODE, Model
@@ -21,7 +21,7 @@ _MOST_TRUSTED_FIRST = ("option", "log", "soc", "assumed")
 _SocSource = Literal["option", "log", "param", "config"]  # what can name the SoC, the most trusted first
 
 
-class Target(Struct, frozen=True):
+class TargetHardware(Struct, frozen=True):
     """The clock and the SoC that a network's figures are for, with the warnings from finding them out."""
 
     clock: Clock
@@ -42,33 +42,33 @@ class Target(Struct, frozen=True):
             return min(model.stated_cores or all_cores, model.stated_batch or all_cores)
         return 1
 
-    def rates(self, origin: CycleOrigin, model: Model, *, multi_core: bool = False) -> Rates:
+    def rates(self, origin: CycleOrigin, model: Model, *, multi_core: bool = False) -> PeakRates:
         """The peak rates of the MMA and of DDR, from which the layers' floors (their least possible cycles) follow."""
         if model.layer_source == "onnx":  # not compiled yet, so it may come to use all the cores
             socs: Sequence[Hardware | Soc] = [self.soc] if self.soc else SOCS
             peak = max((candidate.macs_per_cycle or 0) * (candidate.cores or 0) for candidate in socs)
-            return Rates(peak or None)
+            return PeakRates(peak or None)
         soc = self.soc
         if soc is None:
             # Measured or estimated layers get no floor from a guessed SoC. Where floors are the only figures, take the
             # fastest SoC, whose floors hold for every other.
             if origin.has_times:
-                return Rates()
-            return Rates(max(known.macs_per_cycle or 0 for known in SOCS))
+                return PeakRates()
+            return PeakRates(max(known.macs_per_cycle or 0 for known in SOCS))
         cores = self.cores_of(model, multi_core=True) if multi_core else 1
         macs_per_cycle = None if soc.macs_per_cycle is None else soc.macs_per_cycle * cores
         # GB/s times 1000 is bytes per microsecond, and MHz is cycles per microsecond.
         ddr_bytes_per_cycle = None if soc.ddr_gb_per_s is None else soc.ddr_gb_per_s * 1000 / self.clock.mhz
-        return Rates(macs_per_cycle, ddr_bytes_per_cycle)
+        return PeakRates(macs_per_cycle, ddr_bytes_per_cycle)
 
 
-def identify(options: Options, recording: Recording | None, model: Model) -> Target:
+def identify_hardware(options: Options, recording: Recording | None, model: Model) -> TargetHardware:
     """The SoC and the clock, each from the most trusted of the options, the recording and the artifacts."""
     part_names = _part_names(options, recording, model)
     candidates = _candidate_socs(part_names, model)
     warnings = list(_config_conflicts(model))
     if not candidates:
-        return Target(_clock(options, recording, soc_mhz=None), None, warnings)
+        return TargetHardware(_clock(options, recording, soc_mhz=None), None, warnings)
     source = next(iter(candidates))  # the most trusted
     socs = candidates[source]
     compiled_for = candidates.get("param") or candidates.get("config")  # both come from the artifacts
@@ -81,7 +81,7 @@ def identify(options: Options, recording: Recording | None, model: Model) -> Tar
         part=part_names.get(source),
         **{name: _agreed(socs, name) for name in ("cores", "macs_per_cycle", "l2_kb", "msmc_kb", "ddr_gb_per_s")},
     )
-    return Target(_clock(options, recording, soc_mhz=_agreed(socs, "mhz")), hardware, warnings)
+    return TargetHardware(_clock(options, recording, soc_mhz=_agreed(socs, "mhz")), hardware, warnings)
 
 
 def _part_names(options: Options, recording: Recording | None, model: Model) -> dict[_SocSource, str | None]:
@@ -128,8 +128,8 @@ def _clock(options: Options, recording: Recording | None, soc_mhz: float | None)
 
 
 def on_one_clock(
-    targets: Sequence[Target], names: Sequence[str], recordings: Sequence[Recording | None]
-) -> list[Target]:
+    targets: Sequence[TargetHardware], names: Sequence[str], recordings: Sequence[Recording | None]
+) -> list[TargetHardware]:
     """The networks' targets, all on the most trusted of their clocks, since a report has only one clock.
 
     A network that does not know its SoC takes another's. Networks with different known clocks are refused. `names` and
@@ -160,7 +160,7 @@ def on_one_clock(
         warnings = target.warnings
         if clock.source == "log" and target.clock.source != "log":
             warnings = [*warnings, notice(Warn.CLOCK_BORROWED_RUN, mhz=clock.mhz)]
-        on_that_clock.append(Target(clock, target.soc or soc, warnings))
+        on_that_clock.append(TargetHardware(clock, target.soc or soc, warnings))
     return on_that_clock
 
 

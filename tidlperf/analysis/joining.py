@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import shared_environment
-from tidlperf.analysis.assumptions import with_clocks_lent
+from tidlperf.analysis.assumptions import with_known_clock_shared
 from tidlperf.analysis.naming import distinct_names
 from tidlperf.errors import input_error
 from tidlperf.notices import Notice
@@ -14,9 +14,9 @@ from tidlperf.profile.network import MeasuredNetwork
 from tidlperf.profile.result import Measurements, Round
 
 
-def joined(runs: Sequence[Measurements], labels: Sequence[str]) -> Measurements:
+def join_runs(runs: Sequence[Measurements], labels: Sequence[str]) -> Measurements:
     """The networks of all the runs in one set of measurements, as if they ran on one board. `labels` name the runs."""
-    runs = with_clocks_lent(runs)
+    runs = with_known_clock_shared(runs)
     _require_one_board(runs, labels)
     clock = next((run.clock for run in runs if run.clock.source != "assumed"), runs[0].clock)
     soc = next((run.soc for run in runs if run.soc), None)

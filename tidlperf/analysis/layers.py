@@ -9,8 +9,8 @@ from msgspec import Struct
 from msgspec.structs import asdict, replace
 
 from tidlperf import layer_types
-from tidlperf.analysis.expectations import contradiction, find_twins, limits_of, tensor_bytes, usual_cycles
-from tidlperf.analysis.hardware import Target
+from tidlperf.analysis.expectations import find_twins, limits_of, misestimated_tensor, tensor_bytes, usual_cycles
+from tidlperf.analysis.hardware import TargetHardware
 from tidlperf.analysis.kinds import kind_of, macs_of, totals_by_kind
 from tidlperf.analysis.traffic import counts_traffic, layer_load, layer_traffic
 from tidlperf.model.types import THROUGHPUT_MODE, Model
@@ -32,16 +32,16 @@ from tidlperf.records import recast
 _BREAKDOWN_TIMERS = ("kernelOnlyCycles", "coreLoopCycles", "LayerSetupCycles", "dmaPipeupCycles")
 
 
-class Place(Struct, frozen=True):
+class NetworkPosition(Struct, frozen=True):
     """Where one network stands in its report."""
 
     network: int
     first_subgraph: int
     numbered: bool  # the report has several subgraphs, so a layer's label says which
-    titled: bool  # the report has several networks, so each is shown with its name
+    shows_network_name: bool  # the report has several networks, so each is shown with its name
 
 
-def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: Place) -> Profile:
+def with_layers(profile: Profile, timed: Sequence[TimedSubgraph], place: NetworkPosition) -> Profile:
     """The profile with those subgraphs, their ranked layers, and the totals by kind, of weights and of MACs."""
     subgraphs = _ranked(dict(enumerate(timed, place.first_subgraph)), profile, place)
     layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
@@ -72,14 +72,14 @@ def batch_of(network: MeasuredNetwork) -> int | None:
     return math.gcd(*first_dimensions) or None  # where the inputs differ, the batch divides each of them
 
 
-def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Place) -> tuple[Subgraph, ...]:
+def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: NetworkPosition) -> tuple[Subgraph, ...]:
     """The subgraphs, with their layers sorted from the slowest down, and each layer's share and expected times added.
 
     `subgraphs` are keyed by their index in the report. Shares are of the whole network. A layer's twins do exactly the
     same work as it does, and its peers are the layers of the same kind.
     """
     origin = profile.origin
-    target = Target(profile.clock, profile.soc, [])
+    target = TargetHardware(profile.clock, profile.soc, [])
     rates = target.rates(origin, profile.model, multi_core=profile.conditions.multi_core)
     layers_by_id = {index: subgraph.layers_by_id for index, subgraph in subgraphs.items()}
     has_ddr_counters = {index: counts_traffic(subgraph) for index, subgraph in subgraphs.items()}
@@ -91,7 +91,7 @@ def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Pla
     network_cycles = sum(inference_cycles[key] for key in slowest_first) or 1
 
     # Layers are compared with each other by measured cycles or plausible estimates, and never by floors.
-    implausible = {key for key, layer in timed.items() if contradiction(layer, layers_by_id[key.subgraph])}
+    implausible = {key for key, layer in timed.items() if misestimated_tensor(layer, layers_by_id[key.subgraph])}
     comparable = {}
     if origin.has_times:
         comparable = {key: timed[key] for key in sorted(timed) if origin.measured or key not in implausible}
@@ -130,7 +130,7 @@ def _ranked(subgraphs: Mapping[int, TimedSubgraph], profile: Profile, place: Pla
     return tuple(_placed_subgraph(subgraphs[index], index, place, layers) for index, layers in ranked.items())
 
 
-def _placed_subgraph(timed: TimedSubgraph, index: int, place: Place, layers: Iterable[Layer]) -> Subgraph:
+def _placed_subgraph(timed: TimedSubgraph, index: int, place: NetworkPosition, layers: Iterable[Layer]) -> Subgraph:
     """The subgraph at that `index` of the report, with its ranked `layers`, and its untimed ones labelled too."""
     untimed = []
     for layer in timed.untimed:

@@ -14,16 +14,16 @@ from msgspec.structs import asdict, replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.frames import (
+    FrameSelection,
     Medians,
-    Selection,
     find_outliers,
+    layer_medians,
     rounded_median,
-    select,
+    select_frames,
     spread_of,
-    summarize,
     timeline_of,
 )
-from tidlperf.analysis.pairing import Fit
+from tidlperf.analysis.pairing import ArtifactFit
 from tidlperf.analysis.reconcile import reconcile, reference_of
 from tidlperf.layer_types import type_numbered
 from tidlperf.messages import Datum
@@ -37,45 +37,45 @@ from tidlperf.trace.types import CYCLES_COLUMN
 from tidlperf.units import to_ms
 
 
-class Measured(Struct, frozen=True):
+class SubgraphMeasurement(Struct, frozen=True):
     subgraph: TimedSubgraph
-    selection: Selection
-    fit: Fit | None  # how its tables match its artifacts, if it has any
+    selection: FrameSelection
+    fit: ArtifactFit | None  # how its tables match its artifacts, if it has any
     step: Step | None  # a lasting change in the frames' time
-    unlike: Frame | None  # the first frame that the median cannot stand for
+    first_unlike_frame: Frame | None  # the first frame that the median cannot stand for
 
 
 def measure(
     printed: SubgraphFrames,
-    fit: Fit | None,
+    fit: ArtifactFit | None,
     name: str,
     clock: Clock,
     warmup: int | None,
     log_names: list[str],
     batch_rounds: int,
-) -> Measured:
+) -> SubgraphMeasurement:
     """One subgraph's figures, from the tables that it `printed`. `fit` is how those match its artifacts, if it has any.
 
     `warmup` is the value of --warmup. `batch_rounds` is how often one call runs the layers, of which a table shows one.
     """
     model_matches = fit is not None and not fit.missing
-    selection = select(printed, warmup, ids_confirmed=model_matches)
-    medians = summarize(selection)
-    used = selection.used
+    selection = select_frames(printed, warmup, ids_confirmed=model_matches)
+    medians = layer_medians(selection)
+    used = selection.used_frames
     first = selection.frames[0]
     totals = sorted(frame.total for frame in used)
-    if selection.intact:
+    if selection.has_intact_table:
         total = rounded_median(totals)
     else:  # every table lacks rows, so the total is pieced together from the layers
         total = sum(medians.columns[CYCLES_COLUMN])
     checksummed = any(frame.vouched for frame in used)  # some table's rows add up to its printed sum line
-    rows_missing = not selection.intact or bool(fit and fit.missing)
+    rows_missing = not selection.has_intact_table or bool(fit and fit.missing)
     reconciliation = reconcile(
         selection, total, batch_rounds, clock.mhz, rows_missing=rows_missing, whole=checksummed or model_matches
     )
     # The first frame is reported apart, if it is intact and there are others to compare it with.
-    has_first_frame = len(selection.frames) > 1 and first not in selection.damaged and selection.intact
-    sample_indices = evenly_spaced_indices(len(used), SAMPLE_FRAMES) if selection.intact else []
+    has_first_frame = len(selection.frames) > 1 and first not in selection.damaged and selection.has_intact_table
+    sample_indices = evenly_spaced_indices(len(used), SAMPLE_FRAMES) if selection.has_intact_table else []
     outlier_count, outliers = find_outliers(selection, medians, log_names)
     compiled_layers = fit.model.layers if fit else ()
     subgraph = TimedSubgraph(
@@ -91,7 +91,7 @@ def measure(
         frames_warmup=len(selection.warmup - selection.damaged.keys()),
         checksummed=checksummed,
         model_match=_model_match(fit),
-        spread=spread_of(totals) if selection.intact and len(used) > 1 else None,
+        spread=spread_of(totals) if selection.has_intact_table and len(used) > 1 else None,
         first_frame_cycles=first.total if has_first_frame else None,
         outlier_count=outlier_count,
         outliers=outliers,
@@ -103,12 +103,12 @@ def measure(
     subgraph = _with_call_times(subgraph, used)
     # Check that one median can stand for the frames. Layers whose time depends on the data are allowed to vary.
     step = atypical_frame = None
-    if selection.intact:
+    if selection.has_intact_table:
         data_dependent = [layer.id for layer in subgraph.layers if layer.type in layer_types.DATA_DEPENDENT]
         step, atypical_frame = find_mixture(used, data_dependent, known_mixed=printed.mixed)
     if _is_a_lone_spike(selection, check_warm_up=has_first_frame and warmup is None):
         atypical_frame = used[0]
-    return Measured(subgraph, selection, fit, step, atypical_frame)
+    return SubgraphMeasurement(subgraph, selection, fit, step, atypical_frame)
 
 
 def _with_sample(
@@ -141,28 +141,33 @@ def _with_call_times(subgraph: TimedSubgraph, used: Sequence[Frame]) -> TimedSub
     )
 
 
-def _is_a_lone_spike(selection: Selection, *, check_warm_up: bool) -> bool:
+def _is_a_lone_spike(selection: FrameSelection, *, check_warm_up: bool) -> bool:
     """Whether only one frame is used, and the warm-up or the damaged frames show that it is unusually slow."""
-    if len(selection.used) != 1:
+    if len(selection.used_frames) != 1:
         return False
-    (frame,) = selection.used
+    (frame,) = selection.used_frames
     if check_warm_up and slower_than_warm_up(frame, selection.frames[0]):
         return True
     return slower_than_damaged(frame, list(selection.damaged.keys() - selection.warmup))
 
 
-def _model_match(fit: Fit | None) -> Literal["ids-match", "unconfirmed"] | None:
+def _model_match(fit: ArtifactFit | None) -> Literal["ids-match", "unconfirmed"] | None:
     """How surely the table's rows are the model's layers. None where there is no model."""
     if fit is None:
         return None
     # A sure match needs real layer ids on both sides, and a row for every layer.
-    if fit.model.ids_checked and not (fit.missing or fit.excused or fit.by_index_alone):
+    if fit.model.ids_checked and not (fit.missing or fit.possible_constants or fit.by_index_alone):
         return "ids-match"
     return "unconfirmed"
 
 
 def _layers(
-    selection: Selection, medians: Medians, fit: Fit | None, sample_indices: list[int], *, has_first_frame: bool
+    selection: FrameSelection,
+    medians: Medians,
+    fit: ArtifactFit | None,
+    sample_indices: list[int],
+    *,
+    has_first_frame: bool,
 ) -> tuple[TimedLayer, ...]:
     """Each layer with its medians, and what the artifacts say of it.
 
@@ -171,7 +176,7 @@ def _layers(
     """
     compiled = {layer.id: layer for layer in fit.model.layers} if fit else {}
     positions = _printed_positions(selection)
-    samples = np.array([selection.used[index].cycles for index in sample_indices]).T.tolist()  # a row a layer
+    samples = np.array([selection.used_frames[index].cycles for index in sample_indices]).T.tolist()  # a row a layer
     first_frame_cycles = selection.frames[0].cycles.tolist() if has_first_frame else None
     layers = []
     for index, layer_id in enumerate(medians.ids):
@@ -197,20 +202,20 @@ def _layers(
     return tuple(layers)
 
 
-def _printed_positions(selection: Selection) -> dict[int, int]:
+def _printed_positions(selection: FrameSelection) -> dict[int, int]:
     """Each layer's place in the order of execution, from 1, by its id. Empty where the rows do not show that order.
 
     Some releases print the rows in the order of execution, and others by id. So the order counts only if the rows are
     sorted neither by id nor, as a spreadsheet might leave them, by cycles.
     """
-    frame = selection.used[0]
+    frame = selection.used_frames[0]
     table = frame.table
     printed_ids = [layer for layer in dict.fromkeys(table.ids.tolist()) if layer in frame.layout.ids]
     differences = np.diff(table.cycles.astype(float))
     has_enough_rows = len(differences) > 3  # the cycles of fewer rows may well be in order by chance
     sorted_by_cycles = has_enough_rows and ((differences <= 0).all() or (differences >= 0).all())
     if (
-        not selection.intact
+        not selection.has_intact_table
         or sorted_by_cycles
         or printed_ids in (sorted(printed_ids), sorted(printed_ids, reverse=True))
     ):
@@ -222,7 +227,9 @@ class _Warner(Protocol):
     def __call__(self, which: Warn, /, **evidence: Datum | None) -> Notice: ...
 
 
-def warnings_about(measured: Measured, clock: Clock, log_names: list[str], *, named: bool) -> Iterator[Notice]:
+def warnings_about(
+    measured: SubgraphMeasurement, clock: Clock, log_names: list[str], *, named: bool
+) -> Iterator[Notice]:
     """The warnings on a subgraph's damage, its frames and its match with the model.
 
     `named` says that the report has other subgraphs, so the warnings must say which they mean.
@@ -236,25 +243,25 @@ def warnings_about(measured: Measured, clock: Clock, log_names: list[str], *, na
 
     if first_damaged := next(iter(selection.damaged), None):
         yield _damage_warning(measured, first_damaged, warner_at(first_damaged, first_damaged.table.broken_line))
-    yield from _missing_row_warnings(measured, warner_at(selection.used[0]))
+    yield from _missing_row_warnings(measured, warner_at(selection.used_frames[0]))
     if step := measured.step:
         before_ms = to_ms(step.before_cycles, clock.mhz)
         after_ms = to_ms(step.after_cycles, clock.mhz)
         yield warner_at(step.frame)(Warn.TIMING_STEP, before_ms=before_ms, after_ms=after_ms)
-    if measured.unlike:
-        yield warner_at(measured.unlike)(Warn.UNLIKE_FRAMES)
-    if selection.intact and not subgraph.checksummed:
-        yield from _checksum_warnings(measured, warner_at(selection.used[0]))
+    if measured.first_unlike_frame:
+        yield warner_at(measured.first_unlike_frame)(Warn.UNLIKE_FRAMES)
+    if selection.has_intact_table and not subgraph.checksummed:
+        yield from _checksum_warnings(measured, warner_at(selection.used_frames[0]))
     yield from _match_warnings(measured, partial(notice, subgraph=name))
 
 
-def _damage_warning(measured: Measured, first: Frame, warn: _Warner) -> Notice:
+def _damage_warning(measured: SubgraphMeasurement, first: Frame, warn: _Warner) -> Notice:
     """The warning on all the damaged tables, with the details of the `first`."""
     selection = measured.selection
     lost = selection.ids - first.layout.ids
     stray = first.layout.ids - selection.ids
     return warn(
-        Warn.DAMAGED_TABLE if selection.intact else Warn.INCOMPLETE_TABLE_DAMAGED,
+        Warn.DAMAGED_TABLE if selection.has_intact_table else Warn.INCOMPLETE_TABLE_DAMAGED,
         count=len(selection.damaged),
         frames=len(selection.frames),
         damage=selection.damaged[first],
@@ -264,7 +271,7 @@ def _damage_warning(measured: Measured, first: Frame, warn: _Warner) -> Notice:
     )
 
 
-def _missing_row_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+def _missing_row_warnings(measured: SubgraphMeasurement, warn: _Warner) -> Iterator[Notice]:
     """The warning that rows are missing: the model has layers without one, or the rows fall short of the reference."""
     reconciliation, fit = measured.subgraph.reconciliation, measured.fit
     gap_share = None
@@ -272,14 +279,14 @@ def _missing_row_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]
         gap_share = reconciliation.gap_cycles / reconciliation.reference_cycles
     if fit and fit.missing:
         yield warn(Warn.INCOMPLETE_TABLE_MODEL, layers=fit.missing)
-    elif reconciliation.status == "incomplete" and measured.selection.intact and gap_share:
+    elif reconciliation.status == "incomplete" and measured.selection.has_intact_table and gap_share:
         # Where no table is intact, `_damage_warning` has said so already.
         yield warn(Warn.INCOMPLETE_TABLE_SHORT, missing=gap_share)
 
 
-def _checksum_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+def _checksum_warnings(measured: SubgraphMeasurement, warn: _Warner) -> Iterator[Notice]:
     """The warnings for tables that have no sum line to confirm that their rows are complete."""
-    used = measured.selection.used
+    used = measured.selection.used_frames
     if repeated := used[0].layout.repeated:
         yield warn(Warn.REPEATED_IDS, layers=repeated)
     subgraph = measured.subgraph
@@ -289,7 +296,7 @@ def _checksum_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
         yield warn(Warn.NO_CHECKSUM)
 
 
-def _match_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
+def _match_warnings(measured: SubgraphMeasurement, warn: _Warner) -> Iterator[Notice]:
     """A warning for each reason why the rows may have been joined to the wrong layers of the model."""
     if (fit := measured.fit) is None:
         return
@@ -297,8 +304,8 @@ def _match_warnings(measured: Measured, warn: _Warner) -> Iterator[Notice]:
         yield warn(Warn.MODEL_UNCONFIRMED_IDS)
     if fit.by_index_alone:
         yield warn(Warn.MODEL_UNCONFIRMED_INDEX)
-    if fit.excused:  # layers without a row that were taken for inputs or constants
-        yield warn(Warn.MODEL_UNCONFIRMED_CONSTANTS, layers=fit.excused)
+    if fit.possible_constants:  # layers without a row that were taken for inputs or constants
+        yield warn(Warn.MODEL_UNCONFIRMED_CONSTANTS, layers=fit.possible_constants)
     if differing := tuple(layer.id for layer in measured.subgraph.layers if _printed_as_another_type(layer)):
         yield warn(Warn.MODEL_UNCONFIRMED_TYPES, layers=differing)
 

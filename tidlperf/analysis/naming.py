@@ -8,7 +8,14 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.inputs import Inputs, TicketNetwork
-from tidlperf.analysis.pairing import Pairing, deployed_misfit, in_run_order, is_deployed_confirmed, mismatch, pair
+from tidlperf.analysis.pairing import (
+    Pairing,
+    deployed_misfit,
+    in_run_order,
+    is_deployed_confirmed,
+    mismatch_error,
+    pair,
+)
 from tidlperf.errors import usage_error
 from tidlperf.files import model_name
 from tidlperf.model.types import Model
@@ -180,7 +187,7 @@ def _pair_all(
         if pairings[network].ambiguous:
             warnings[network].append(notice(Warn.MODEL_UNCONFIRMED_ORDER))
     if models and not pairings:  # no model fits any network: explain why for the first of each
-        raise mismatch(next(iter(stated_names)), models[0], inputs.log_names)
+        raise mismatch_error(next(iter(stated_names)), models[0], inputs.log_names)
     return pairings, warnings
 
 
@@ -189,7 +196,7 @@ def _misfit(pairing: Pairing) -> tuple[int, int]:
 
     That is the one that describes the most subgraphs, and then the one with the fewest unmatched layers and subgraphs.
     """
-    layers_without_rows = sum(len(fit.missing) + len(fit.excused) for fit in pairing.fits.values())
+    layers_without_rows = sum(len(fit.missing) + len(fit.possible_constants) for fit in pairing.fits.values())
     return -len(pairing.fits), layers_without_rows + len(pairing.model.subgraphs) - len(pairing.fits)
 
 
@@ -249,19 +256,23 @@ def unused_models(networks: Sequence[NamedNetwork], inputs: Inputs) -> Iterator[
             yield notice(Warn.MODEL_UNUSED, name=model.name or "a model")
 
 
-def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNetwork]:
+def choose_networks(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNetwork]:
     """The networks that --subgraph asks for, each cut down to the subgraphs asked for. With None, all of them."""
     # A ticket that was cut down to this very subgraph has nothing more to leave out.
-    if len(networks) == 1 and networks[0].from_ticket and is_place(wanted, networks[0].from_ticket.conditions):
+    if (
+        len(networks) == 1
+        and networks[0].from_ticket
+        and is_stored_subgraph_number(wanted, networks[0].from_ticket.conditions)
+    ):
         return list(networks)
     chosen = []
     names = [(network.name, list(network.subgraphs.values())) for network in networks]
-    for number, indices in pick(names, wanted).items():
+    for number, indices in resolve_subgraph_option(names, wanted).items():
         network = networks[number]
         if indices is not None:  # None stands for the whole network
             entries = list(network.subgraphs.items())
             kept = dict(entries[index] for index in indices)
-            place = place_of(indices, len(entries))
+            place = chosen_subgraph_place(indices, len(entries))
             network = replace(network, subgraphs=kept, subgraph_chosen=True, chosen_place=place)
         elif wanted is not None:
             network = replace(network, chosen_by_name=True)
@@ -269,7 +280,9 @@ def choose(networks: Sequence[NamedNetwork], wanted: str | None) -> list[NamedNe
     return chosen
 
 
-def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict[int, list[int] | None]:
+def resolve_subgraph_option(
+    names: Sequence[tuple[str, Sequence[str]]], wanted: str | None
+) -> dict[int, list[int] | None]:
     """Resolves --subgraph: a network's name, a subgraph's name, or a subgraph's number from 1 across all the networks.
 
     `names` has each network's name with its subgraphs' names. Returns the indices of the picked subgraphs, by the index
@@ -310,14 +323,14 @@ def pick(names: Sequence[tuple[str, Sequence[str]]], wanted: str | None) -> dict
     )
 
 
-def place_of(indices: Sequence[int], count: int) -> tuple[int, int] | None:
+def chosen_subgraph_place(indices: Sequence[int], count: int) -> tuple[int, int] | None:
     """Which of a network's subgraphs was picked, counted from 1, and of how many. None unless it is one of several."""
     if len(indices) == 1 and count > 1:
         return indices[0] + 1, count
     return None
 
 
-def is_place(wanted: str | None, stored: Conditions) -> bool:
+def is_stored_subgraph_number(wanted: str | None, stored: Conditions) -> bool:
     """Whether `wanted` is the number that a stored subgraph had.
 
     A ticket or a saved report of "only subgraph 2 of 3" still answers to that number.

@@ -9,7 +9,7 @@ from tidlperf import limits
 from tidlperf.errors import usage_error
 from tidlperf.socs import soc_named
 
-Way = Literal["name", "stage"]  # to divide a model into sections, as --by takes it
+SectionMethod = Literal["name", "stage"]  # to divide a model into sections, as --by takes it
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -57,17 +57,17 @@ def _require_range(what: str, value: float | str | None, least: float, most: flo
     )
 
 
-class Choice(Struct, frozen=True):
+class SectionChoice(Struct, frozen=True):
     """How a user wants a model divided into sections: by --by, or by --section. It is false where neither was given."""
 
-    by: Way | None = None
+    by: SectionMethod | None = None
     sections: tuple[tuple[str, str], ...] = ()  # each a NAME and its SPEC
 
     def __bool__(self) -> bool:
         return bool(self.by or self.sections)
 
     def check(self) -> None:
-        if self.by not in (None, *get_args(Way)):
+        if self.by not in (None, *get_args(SectionMethod)):
             raise usage_error("{--by} must be name or stage, not {given}.", given=self.by)
         if self.by and self.sections:
             raise usage_error("{--by} and {--section} are two ways to divide the model.", "Give one of them.")

@@ -17,14 +17,14 @@ from tidlperf.trace.types import TVM_COLUMNS
 from tidlperf.units import layer_list, plural
 
 
-class Fit(Struct, frozen=True, kw_only=True):
+class ArtifactFit(Struct, frozen=True, kw_only=True):
     """How a subgraph's rows and a model's layers differ."""
 
     model: ModelSubgraph
     absent: tuple[int, ...]  # rows that are no layer of the model
     on_data: tuple[int, ...]  # rows that fall on a Data layer
     missing: tuple[int, ...]  # layers without a row
-    excused: tuple[int, ...]  # layers of unknown type without a row, which may be inputs or constants
+    possible_constants: tuple[int, ...]  # layers of unknown type without a row, which may be inputs or constants
     other_types: tuple[int, ...]  # rows of TVM's table that name another type than their layer has
     by_index_alone: bool  # it is TVM's table, and the types cannot show that its indices are the layers' ids
     refused: bool  # the rows cannot be of this model
@@ -34,7 +34,7 @@ def timed_ids(compiled: ModelSubgraph) -> frozenset[int]:
     return frozenset(layer.id for layer in compiled.layers if layer.type not in layer_types.NEVER_TIMED)
 
 
-def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
+def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> ArtifactFit:
     """How the subgraph's rows differ from one compiled subgraph's layers, and whether that rules it out."""
     types = {layer.id: layer.type for layer in compiled.layers}
     absent = sorted(subgraph.ids - types.keys())
@@ -52,12 +52,12 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> Fit:
     ]
     # Layers without a row rule the model out only if the table is known to be complete. Otherwise rows may be lost.
     refused = bool(absent or on_data or other_types or (missing and subgraph.vouched))
-    return Fit(
+    return ArtifactFit(
         model=compiled,
         absent=tuple(absent),
         on_data=tuple(on_data),
         missing=tuple(missing),
-        excused=tuple(excused),
+        possible_constants=tuple(excused),
         other_types=tuple(other_types),
         by_index_alone=bool(printed_types) and not _types_confirm(printed_types, compiled),
         refused=refused,
@@ -118,7 +118,7 @@ def _types_confirm(printed: dict[int, str], compiled: ModelSubgraph) -> bool:
 
 class Pairing(Struct, frozen=True):
     model: Model
-    fits: dict[SubgraphFrames, Fit]
+    fits: dict[SubgraphFrames, ArtifactFit]
     ambiguous: bool  # several of its subgraphs fit the same tables
 
 
@@ -155,7 +155,7 @@ def pair(network: NetworkFrames, model: Model) -> Pairing | None:
     return Pairing(model, fits, ambiguous)
 
 
-def tables_of(network: NetworkFrames, model: Model) -> list[SubgraphFrames]:
+def subgraphs_in_model(network: NetworkFrames, model: Model) -> list[SubgraphFrames]:
     """The network's subgraphs that the model describes, whatever the others are."""
     fits, _ = _pair_network(network, model)
     return list(fits)
@@ -174,7 +174,7 @@ def _with_merged_parts(network: NetworkFrames, model: Model) -> Model:
     return replace(model, subgraphs=(*model.subgraphs, *parts), spare=())
 
 
-def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFrames, Fit], bool]:
+def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFrames, ArtifactFit], bool]:
     """Each subgraph's fit, where it has one, and whether any had several to choose from.
 
     Subgraphs are paired by name first, and then by their layer ids.
@@ -194,9 +194,9 @@ def _pair_network(network: NetworkFrames, model: Model) -> tuple[dict[SubgraphFr
             tried = [_fit(subgraph, compiled) for compiled in unpaired_by_name.values()]
             candidates = [fit for fit in tried if not fit.refused]
             if exact:
-                candidates = [fit for fit in candidates if not (fit.missing or fit.excused)]
+                candidates = [fit for fit in candidates if not (fit.missing or fit.possible_constants)]
             if candidates:
-                fits[subgraph] = min(candidates, key=lambda fit: len(fit.missing) + len(fit.excused))
+                fits[subgraph] = min(candidates, key=lambda fit: len(fit.missing) + len(fit.possible_constants))
                 ambiguous |= len(candidates) > 1
                 del unpaired_by_name[fits[subgraph].model.name]
     return fits, ambiguous
@@ -270,7 +270,7 @@ def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[Subgra
     return subgraphs
 
 
-def mismatch(network: NetworkFrames, model: Model, log_names: list[str]) -> InputError:
+def mismatch_error(network: NetworkFrames, model: Model, log_names: list[str]) -> InputError:
     """The error that says why `pair` refused this network and model."""
     fits, _ = _pair_network(network, model)
     # Take the first subgraph that fits nothing, and describe how it differs from the closest compiled one.

@@ -12,9 +12,9 @@ from typing import get_args
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.analysis.budget import implausible_ms, judged
+from tidlperf.analysis.budget import implausible_ms, with_budget_verdict
 from tidlperf.analysis.expectations import SLOWDOWN_AT_16_BITS
-from tidlperf.analysis.findings import BY_CODE
+from tidlperf.analysis.findings import RULES_BY_CODE
 from tidlperf.analysis.findings.rule import Pool
 from tidlperf.profile.network import Basis, Profile
 from tidlperf.profile.result import Budget, Finding, FixEffort, Goal, Result, Round, SmallerInput
@@ -36,7 +36,7 @@ def with_budget(result: Result, goal: Goal) -> Result:
 
     Even with no budget, each change is given the saving that it adds to the changes before it.
     """
-    result = judged(result, goal)
+    result = with_budget_verdict(result, goal)
     starting_ms = _frames_to_shorten(result)
     result = replace(result, findings=tuple(_with_saving_ranges(result, starting_ms)))
     budget = result.budget
@@ -150,7 +150,7 @@ class _TimeLeft:
 
 def pool_of(finding: Finding) -> Pool:
     """Which time the finding's saving comes out of."""
-    return BY_CODE[finding.code].pool
+    return RULES_BY_CODE[finding.code].pool
 
 
 def _with_saving_ranges(result: Result, starting_ms: Mapping[Round, float]) -> Iterator[Finding]:

@@ -10,7 +10,7 @@ from statistics import fmean, median
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.frames import Selection, rounded_median
+from tidlperf.analysis.frames import FrameSelection, rounded_median
 from tidlperf.profile.types import REFERENCES_PRINTED_AS_TIME, Reconciliation, Reference, Status, TimedSubgraph
 from tidlperf.sorting.frames import Frame
 from tidlperf.trace.types import MeanTime
@@ -43,7 +43,7 @@ def reference_of(frame: Frame, reference: Reference | None, mhz: float) -> float
 
 
 def reconcile(
-    selection: Selection, total: int, batch_rounds: int, mhz: float, *, rows_missing: bool, whole: bool
+    selection: FrameSelection, total: int, batch_rounds: int, mhz: float, *, rows_missing: bool, whole: bool
 ) -> Reconciliation:
     """Compares the layers' typical `total` with the best reference that the frames have.
 
@@ -79,7 +79,7 @@ def reconcile(
     )
 
 
-def _best_reference(selection: Selection, total: int, mhz: float) -> tuple[Reference | None, list[_Pair]]:
+def _best_reference(selection: FrameSelection, total: int, mhz: float) -> tuple[Reference | None, list[_Pair]]:
     """The best kind of reference that the frames have, with each of its values paired with the layers that it covers.
 
     The kind is None where they have no reference.
@@ -138,16 +138,16 @@ def at_other_clock(subgraph: TimedSubgraph, old_mhz: float, mhz: float) -> Timed
     return replace(subgraph, reconciliation=new, sample_references=sample_references)
 
 
-def _pairs_per_frame(selection: Selection, kind: Reference, total: int, mhz: float) -> list[_Pair]:
+def _pairs_per_frame(selection: FrameSelection, kind: Reference, total: int, mhz: float) -> list[_Pair]:
     """A pair for each used frame that has that reference. Where no table is intact, `total` stands for its layers."""
     pairs = []
-    for frame in selection.used:
+    for frame in selection.used_frames:
         if reference := reference_of(frame, kind, mhz):
-            pairs.append(_Pair(reference, frame.total if selection.intact else total))
+            pairs.append(_Pair(reference, frame.total if selection.has_intact_table else total))
     return pairs
 
 
-def _pairs_of_means(selection: Selection, mhz: float) -> list[_Pair]:
+def _pairs_of_means(selection: FrameSelection, mhz: float) -> list[_Pair]:
     """Each mean time that TI's test application printed, paired with the mean total of the tables that it covers.
 
     The printed mean includes the warm-up, so the tables' mean does too. A mean that covers no used frame is left out.
@@ -156,12 +156,12 @@ def _pairs_of_means(selection: Selection, mhz: float) -> list[_Pair]:
     for frame in selection.frames:
         if frame.table.mean and frame.table.mean.ms:
             covered.setdefault((frame.log, frame.table.mean), []).append(frame)
-    used = set(selection.used)
+    used = set(selection.used_frames)
     typical = median(frame.total for frame in used)
 
     def layer_cycles(frame: Frame) -> float:
         """The frame's total. For a damaged one among whole ones, that is its sum line, or else the typical total."""
-        if frame in selection.damaged and selection.intact:
+        if frame in selection.damaged and selection.has_intact_table:
             return frame.table.printed_sum or typical
         return frame.total
 

@@ -44,7 +44,7 @@ _MOST_LISTED = 16  # names in an error message
 _FULL = math.nextafter(1, 0)  # the most load that fits: at 100%, calls queue up
 
 
-def placed(result: Result, options: Options) -> Result:
+def with_rates_and_cores(result: Result, options: Options) -> Result:
     """The result, with the rates and cores that the user gave."""
     rates = _by_network(result, "rate", options.rates)
     cores = _by_network(result, "core", options.cores)
@@ -243,7 +243,7 @@ class Shared(Struct, frozen=True):
     times: dict[int, RoundTimes]  # each network's times, with its wait
 
 
-def share(result: Result) -> Shared | None:
+def assess_core_sharing(result: Result) -> Shared | None:
     """How the networks with rates share the cores, and what would make them fit. None where no network has a rate."""
     goal = result.goal
     demands = list(_demands(result))

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.naming import distinct_names
-from tidlperf.analysis.pairing import pair, tables_of
+from tidlperf.analysis.pairing import pair, subgraphs_in_model
 from tidlperf.errors import usage_error
 from tidlperf.files import joined_model_name, model_name
 from tidlperf.model.types import Model, Node, Partition, Setting
@@ -53,7 +53,7 @@ def _parts_of(network: NetworkFrames, models: Sequence[Model], ran_alone: set[st
     parts: list[tuple[int, Model]] = []  # each with the place of its first subgraph in the run
     named_first = sorted(models, key=lambda model: model.name not in loaded_names)
     for model in named_first:
-        its_subgraphs = tables_of(replace(network, subgraphs=unclaimed), model)
+        its_subgraphs = subgraphs_in_model(replace(network, subgraphs=unclaimed), model)
         fits = len(its_subgraphs) > 0 and len(its_subgraphs) == len(model.subgraphs) and model.name not in ran_alone
         if fits or model.name in loaded_names:
             place = min(map(network.subgraphs.index, its_subgraphs), default=len(network.subgraphs))

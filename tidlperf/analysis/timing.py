@@ -13,11 +13,19 @@ from msgspec.structs import asdict, replace
 from tidlperf import layer_types
 from tidlperf.analysis import validity
 from tidlperf.analysis.diagnosis import diagnose, runtime_of
-from tidlperf.analysis.expectations import Rates, limits_of
-from tidlperf.analysis.hardware import Target, identify, on_one_clock
+from tidlperf.analysis.expectations import PeakRates, limits_of
+from tidlperf.analysis.hardware import TargetHardware, identify_hardware, on_one_clock
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.analysis.measure import Measured, measure, warnings_about
-from tidlperf.analysis.naming import NamedNetwork, choose, distinct_names, name_networks, pick, place_of, unused_models
+from tidlperf.analysis.measure import SubgraphMeasurement, measure, warnings_about
+from tidlperf.analysis.naming import (
+    NamedNetwork,
+    choose_networks,
+    chosen_subgraph_place,
+    distinct_names,
+    name_networks,
+    resolve_subgraph_option,
+    unused_models,
+)
 from tidlperf.analysis.options import Options
 from tidlperf.analysis.split_models import with_models_joined
 from tidlperf.errors import InputError
@@ -50,14 +58,14 @@ class TimedNetwork(Struct, frozen=True, kw_only=True):
     calls: int | None = None
     rate_hz: float | None = None  # as a ticket's sender gave it
     model: Model
-    target: Target
+    target: TargetHardware
     facts: Facts = Facts()
     warnings: list[Notice]
     subgraphs: list[TimedSubgraph] = field(default_factory=list)
     conditions: Conditions = Conditions()
     origin: CycleOrigin = MEASURED
     diagnosis: Diagnosis | None = None
-    measured: tuple[Measured, ...] = ()
+    measured_subgraphs: tuple[SubgraphMeasurement, ...] = ()
 
 
 def time_networks(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> tuple[list[TimedNetwork], list[Notice]]:
@@ -76,13 +84,13 @@ def time_networks(inputs: Inputs, sorting: Sorting, *, table_required: bool) -> 
 def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], list[Notice]]:
     """The networks of the logs' tables, or those that --subgraph picks, and the warnings on the inputs."""
     all_networks = name_networks(sorting.groups, inputs)
-    chosen = choose(all_networks, inputs.options.subgraph)
+    chosen = choose_networks(all_networks, inputs.options.subgraph)
     recordings = [network.frames.facts.recording for network in chosen]
     if not any(network.frames.facts.recording for network in all_networks):
         # A separate recording, with tracing off, still shows the board and the threads.
         recordings = [_facts_of_all_logs(inputs).recording] * len(chosen)
     targets = [
-        identify(inputs.options, recording, network.model)
+        identify_hardware(inputs.options, recording, network.model)
         for network, recording in zip(chosen, recordings, strict=True)
     ]
     targets = on_one_clock(targets, [network.name for network in chosen], recordings)
@@ -122,7 +130,9 @@ def _with_unsure_parts_marked(network: TimedNetwork, networks: Sequence[TimedNet
     return replace(network, conditions=replace(network.conditions, parts_unsure=True))
 
 
-def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, last_run_failed: bool) -> TimedNetwork:
+def _measured_network(
+    network: NamedNetwork, inputs: Inputs, target: TargetHardware, *, last_run_failed: bool
+) -> TimedNetwork:
     """One network's figures from its tables, with the conditions that limit them and the warnings that say so."""
     frames = network.frames
     model = network.model
@@ -141,7 +151,7 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
     # counts.
     was_picked = network.chosen_by_name or subgraph_chosen
     network_missing = (frames.beside_idle_model or stored.network_missing) and not was_picked
-    inflation = validity.inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
+    inflation = validity.timer_inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
     several_cores = validity.several_cores(model, subgraphs)
     has_own_guess = frames.guessed or frames.name_guessed
     conditions = Conditions(
@@ -151,7 +161,7 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         inflated=inflation is not None,
         multi_core=several_cores is not None,
         rounds_unknown=model.batch_rounds is None,
-        mixed=any(measurement.step or measurement.unlike for measurement in measured),
+        mixed=any(measurement.step or measurement.first_unlike_frame for measurement in measured),
         guessed=frames.guessed or stored.guessed,
         largest_factor=frames.largest_factor if has_own_guess else stored.largest_factor,
         parts_unsure=stored.parts_unsure,
@@ -172,7 +182,7 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         *frames.doubts,
         *network.warnings,
         inflation.warning() if inflation else None,
-        validity.tracing_off(model),
+        validity.tracing_off_warning(model),
         missing_subgraph,
         notice(Warn.NETWORK_MISSING, name=network.name) if network_missing else None,
         several_cores.warning() if several_cores else None,
@@ -189,11 +199,11 @@ def _measured_network(network: NamedNetwork, inputs: Inputs, target: Target, *, 
         warnings=[_without_needless_advice(warning, frames.facts) for warning in warnings if warning],
         subgraphs=subgraphs,
         conditions=conditions,
-        measured=measured,
+        measured_subgraphs=measured,
     )
 
 
-def _measure_subgraphs(network: NamedNetwork, inputs: Inputs, clock: Clock) -> tuple[Measured, ...]:
+def _measure_subgraphs(network: NamedNetwork, inputs: Inputs, clock: Clock) -> tuple[SubgraphMeasurement, ...]:
     fits = network.pairing.fits if network.pairing else {}
     batch_rounds = network.model.batch_rounds or 1
     log_names = inputs.log_names
@@ -258,14 +268,14 @@ def _from_models(models: Sequence[Model], options: Options) -> list[TimedNetwork
     # Estimates and floors are never put side by side, so the estimates must cover every subgraph.
     origin = ESTIMATED if all(map(is_estimated, models)) else FLOORS
     names = distinct_names([model.name or model.subgraphs[0].name for model in models])
-    targets = on_one_clock([identify(options, None, model) for model in models], names, [])
+    targets = on_one_clock([identify_hardware(options, None, model) for model in models], names, [])
     networks = [
         _estimated_network(model, target, name, group, origin)
         for group, (model, target, name) in enumerate(zip(models, targets, names, strict=True))
     ]
     names_to_pick_from = [(network.name, [subgraph.name for subgraph in network.subgraphs]) for network in networks]
     picked = []
-    for number, subgraph_indices in pick(names_to_pick_from, options.subgraph).items():
+    for number, subgraph_indices in resolve_subgraph_option(names_to_pick_from, options.subgraph).items():
         if subgraph_indices is None:  # the whole network
             picked.append(networks[number])
         else:
@@ -273,7 +283,9 @@ def _from_models(models: Sequence[Model], options: Options) -> list[TimedNetwork
     return picked
 
 
-def _estimated_network(model: Model, target: Target, name: str, group: int, origin: CycleOrigin) -> TimedNetwork:
+def _estimated_network(
+    model: Model, target: TargetHardware, name: str, group: int, origin: CycleOrigin
+) -> TimedNetwork:
     """The network of a model with no trace. Its cycles are estimates or floors, as `origin` says."""
     subgraphs = unmeasured_subgraphs(model, origin, target)
     with_figures = {subgraph.name for subgraph in subgraphs}
@@ -301,7 +313,9 @@ def _estimated_network(model: Model, target: Target, name: str, group: int, orig
 
 def _narrowed_to(timed: TimedNetwork, indices: list[int]) -> TimedNetwork:
     """The network with only the subgraphs at those indices, marked as chosen by --subgraph."""
-    conditions = replace(timed.conditions, subgraph_chosen=True, chosen_place=place_of(indices, len(timed.subgraphs)))
+    conditions = replace(
+        timed.conditions, subgraph_chosen=True, chosen_place=chosen_subgraph_place(indices, len(timed.subgraphs))
+    )
     return replace(timed, subgraphs=[timed.subgraphs[index] for index in indices], conditions=conditions)
 
 
@@ -332,15 +346,15 @@ def _without_tables(inputs: Inputs, sorting: Sorting, *, table_required: bool) -
     has_other_figures = facts.recording or inputs.arm_profile or facts.loops
     if table_required and (bench_failed or not has_other_figures):
         hints = []
-        tracing_off = validity.tracing_off(model)
+        tracing_off = validity.tracing_off_warning(model)
         if diagnosis == "no-table" and tracing_off:  # a setting in the config is then the likely cause
             hints.append(message("{file} has {key} = 0.", file=tracing_off.file, key=tracing_off.evidence["key"]))
         hints += [warning.message_with_location for warning in inputs.skipped]
         raise InputError(diagnosis, cause.message_with_location.followed_by(*hints))
-    if diagnosis == "no-table" and validity.nothing_offloaded(inputs.arm_profile):
+    if diagnosis == "no-table" and validity.is_nothing_offloaded(inputs.arm_profile):
         diagnosis = "not-offloaded"
         warnings = []  # the profile's own warning says it
-    target = identify(inputs.options, facts.recording, model)
+    target = identify_hardware(inputs.options, facts.recording, model)
     return TimedNetwork(model=model, target=target, facts=facts, warnings=warnings, diagnosis=diagnosis)
 
 
@@ -360,7 +374,7 @@ def is_estimated(model: Model) -> bool:
     return all(any(map(_estimated_cycles, subgraph.layers)) for subgraph in model.subgraphs)
 
 
-def unmeasured_subgraphs(model: Model, origin: CycleOrigin, target: Target) -> list[TimedSubgraph]:
+def unmeasured_subgraphs(model: Model, origin: CycleOrigin, target: TargetHardware) -> list[TimedSubgraph]:
     """The model's subgraphs, with the compiler's estimates or with floors for cycles, as `origin` says.
 
     A subgraph with no figure at all is left out, and not shown as costing nothing.
@@ -381,7 +395,7 @@ def _estimated_cycles(layer: ModelLayer) -> int | None:
     return layer.estimate.cycles if layer.estimate else None
 
 
-def _unmeasured_subgraph(compiled: ModelSubgraph, origin: CycleOrigin, rates: Rates, model: Model) -> TimedSubgraph:
+def _unmeasured_subgraph(compiled: ModelSubgraph, origin: CycleOrigin, rates: PeakRates, model: Model) -> TimedSubgraph:
     """One subgraph, with an estimate or a floor as each layer's cycles. Layers with neither are its untimed ones."""
     by_id = {layer.id: layer for layer in compiled.layers}
     layers_are_onnx_nodes = model.layer_source != "artifacts"

@@ -6,8 +6,8 @@ from statistics import median
 from msgspec import Struct
 
 from tidlperf import layer_types
-from tidlperf.analysis.expectations import Rates, has_absurd_traffic
-from tidlperf.analysis.measure import Measured
+from tidlperf.analysis.expectations import PeakRates, has_absurd_traffic
+from tidlperf.analysis.measure import SubgraphMeasurement
 from tidlperf.model.evaluation import Evaluation
 from tidlperf.model.types import THROUGHPUT_MODE, ModelLayer
 from tidlperf.profile.network import Profile
@@ -57,7 +57,7 @@ class DdrLoad(Struct, frozen=True):
     ddr_bound: bool | None = None
 
 
-def layer_load(layer: Layer, profile: Profile, rates: Rates) -> DdrLoad:
+def layer_load(layer: Layer, profile: Profile, rates: PeakRates) -> DdrLoad:
     """The share of DDR's peak bandwidth that a layer uses, and whether DDR is what limits the layer."""
     if not (profile.origin.has_times and layer.cycles and rates.ddr_bytes_per_cycle):
         return DdrLoad()
@@ -105,14 +105,14 @@ def network_traffic(profile: Profile, evaluation: Evaluation | None) -> Traffic:
     return _by_compiler(profile)
 
 
-def ddr_mb_of_test_application(subgraphs: Sequence[Measured]) -> float | None:
+def ddr_mb_of_test_application(subgraphs: Sequence[SubgraphMeasurement]) -> float | None:
     """One inference's traffic, from the lines that TI's test application prints. None unless each subgraph has one."""
     total = 0.0
     counted_lines: set[tuple[int, MeanTime]] = set()
     for measured in subgraphs:
         # Each table refers to the line with the mean time and traffic that covers it. The log's index tells equal lines
         # apart.
-        mean_lines = [(frame.log, frame.table.mean) for frame in measured.selection.used if frame.table.mean]
+        mean_lines = [(frame.log, frame.table.mean) for frame in measured.selection.used_frames if frame.table.mean]
         figures = [mean.ddr_mb for _, mean in mean_lines if mean.ddr_mb]
         if not figures:
             return None

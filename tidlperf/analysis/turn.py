@@ -36,7 +36,7 @@ def with_turn_divided(result: Result) -> Result:
     return replace(result, profiles=tuple(profiles))
 
 
-def turn_too_short(result: Result) -> Notice | None:
+def short_turn_warning(result: Result) -> Notice | None:
     """The warning that the turn is shorter than its networks' measured parts, if it is."""
     if not (result.turn_ms and is_one_turn(result)):
         return None

@@ -161,7 +161,7 @@ def recording_warnings(logs: Iterable[Log]) -> Iterator[Notice]:
                 yield notice(Warn.COMMAND_FAILED, log.source.name, status=recording.exit_status)
 
 
-def nothing_offloaded(profile: ArmProfile | None) -> bool:
+def is_nothing_offloaded(profile: ArmProfile | None) -> bool:
     return bool(profile and profile.nodes and not any(node.offloaded for node in profile.nodes))
 
 
@@ -173,7 +173,7 @@ def debug_level(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) 
     return max((level for level in stated if level is not None), default=None)
 
 
-def inflation(file: str, facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> Inflation | None:
+def timer_inflation(file: str, facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) -> Inflation | None:
     """The evidence, if any, that debug prints or dumps ran inside the layers' timers in one run. `file` is its log."""
     for setting in _level_settings(file, facts, model, subgraphs):
         # Debug level 1 prints only the table, after the layers have run. Any writeTraceLevel above 0 dumps tensors.
@@ -227,7 +227,7 @@ def _may_be_tvm(facts: Facts, model: Model, subgraphs: Sequence[TimedSubgraph]) 
     return not has_another_runtimes_total
 
 
-def tracing_off(model: Model) -> Notice | None:
+def tracing_off_warning(model: Model) -> Notice | None:
     """The warning that the inference config turns tracing off: it sets one of two keys to 0, and neither to more."""
     levels = {key: model.int_setting(key, kind="inference") for key in ("debugTraceLevel", "enableLayerPerfTraces")}
     set_to_zero = [key for key, level in levels.items() if level == 0]

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from tidlperf.analysis.budget import goal_of
-from tidlperf.analysis.options import Options, Way
+from tidlperf.analysis.options import Options, SectionMethod
 from tidlperf.api.results import Comparison, Diff, Report
 from tidlperf.errors import usage_error
 from tidlperf.inputs.loading import Loaded, load_request
@@ -36,7 +36,7 @@ def load(
     input_shape: Mapping[str, Sequence[int]] | Sequence[int] | None = None,
     require_table: bool = True,
     label: str | None = None,
-    by: Way | None = None,
+    by: SectionMethod | None = None,
     sections: Mapping[str, str] | None = None,
 ) -> Report:
     """Analyze logs, models, open files, pasted text, a saved JSON report or a ticket. Each is recognized by content.

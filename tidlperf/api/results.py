@@ -328,34 +328,34 @@ class Diff(Shown):
     @property
     def options_changed(self) -> DataFrame:
         """One row for each compile option that is known to differ, with its `name`, `before` and `after`."""
-        return to_dataframe(diff_views.OPTION_CHANGES.sheet(self._diff.worst.options_changed))
+        return to_dataframe(diff_views.OPTION_CHANGES.sheet(self._diff.worst_network.options_changed))
 
     @property
     def accuracy(self) -> DataFrame:
         """One row for each metric that either side has in its `result.yaml`, with `before` and `after`."""
-        return to_dataframe(diff_views.accuracy_changes(self._diff.worst))
+        return to_dataframe(diff_views.accuracy_changes(self._diff.worst_network))
 
     @property
     def latency_verdict(self) -> str | None:
         """The verdict in the heading. It covers as much of a call as both sides have. None if they have no times."""
-        latency = self._diff.worst.latency
+        latency = self._diff.worst_network.latency
         return latency.verdict if latency else None
 
     @property
     def latency_change(self) -> float | None:
         """The change that `latency_verdict` judges, as a fraction."""
-        latency = self._diff.worst.latency
+        latency = self._diff.worst_network.latency
         return latency.change if latency else None
 
     @property
     def verdict(self) -> str:
         """The verdict on the layers' total: `slower`, `faster`, `same`, or `unknown` if the frames leave it open."""
-        return self._diff.worst.overall.verdict
+        return self._diff.worst_network.overall.verdict
 
     @property
     def change(self) -> float | None:
         """The change that `verdict` judges, as a fraction: 0.1 is 10% slower. None if the sides share no figure."""
-        return self._diff.worst.overall.change
+        return self._diff.worst_network.overall.change
 
     @property
     def networks(self) -> DataFrame:
@@ -382,7 +382,7 @@ class Diff(Shown):
 
     def plot_waterfall(self, ax: Axes | None = None) -> Axes:
         """A waterfall chart of the layers' changes, which add up to the whole change."""
-        return charts.plot_waterfall(self._diff.worst, _axes_or_new(ax))
+        return charts.plot_waterfall(self._diff.worst_network, _axes_or_new(ax))
 
 
 class Comparison(Shown):

@@ -75,20 +75,20 @@ def _budget_outcomes(result: "Result", unused: Collection[str], obstacle: Messag
     """The outcome of `--fail-over-budget`, as a list of one.
 
     `unused` are the options that had no effect. They prevent a pass, since the time is then not the one asked about.
-    `obstacle` is any reason why the gate cannot judge. `attempted` turns such a refusal into an outcome.
+    `obstacle` is any reason why the gate cannot judge. `run_gate` turns such a refusal into an outcome.
     """
-    from tidlperf.comparison.gate import attempted, gate_budget
+    from tidlperf.comparison.gate import gate_budget, run_gate
 
-    return [attempted("fail-over-budget", lambda: gate_budget(result, unused, obstacle))]
+    return [run_gate("fail-over-budget", lambda: gate_budget(result, unused, obstacle))]
 
 
 def _change_outcomes(gate_input: "GateInput", percent: float | None) -> list["Outcome"]:
     """The outcome of `--fail-above`, as a list of one; or of none, if that option was not given."""
-    from tidlperf.comparison.gate import attempted, gate_change
+    from tidlperf.comparison.gate import gate_change, run_gate
 
     if percent is None:
         return []
-    return [attempted("fail-above", lambda: gate_change(gate_input, percent))]
+    return [run_gate("fail-above", lambda: gate_change(gate_input, percent))]
 
 
 @options.with_input_options("arm_profile", "onnx")
@@ -180,7 +180,7 @@ def _write_diff(
     if fail_over_budget:
         (budget_outcome,) = _budget_outcomes(change.after, options_unused(runs))
         if change.after.label:
-            budget_outcome = budget_outcome.of_run(change.after.label)
+            budget_outcome = budget_outcome.with_run_label(change.after.label)
         outcomes.append(budget_outcome)
     console.write(change, runs, outputs, None, outcomes)
 
@@ -244,7 +244,7 @@ def _write_comparison(
         # The gate cannot judge if it is unclear which run is the last, or if that run could not be read.
         obstacle = comparison.order_doubt or last.unreadable
         outcomes += _budget_outcomes(last.result, options_unused(loaded), obstacle)
-    console.write(comparison, loaded, outputs, None, [outcome.of_run(last.label) for outcome in outcomes])
+    console.write(comparison, loaded, outputs, None, [outcome.with_run_label(last.label) for outcome in outcomes])
 
 
 @console.junit_on_error

@@ -259,10 +259,10 @@ def junit_on_error(command: Callable[..., None]) -> Callable[..., None]:
 def _write_error_junit(outputs: Sequence[formats.Output], error: InputError) -> None:
     """Write to each output a JUnit file whose only test case, called `input`, reports the error."""
     for output in outputs:
-        from tidlperf.comparison.gate import unjudged
+        from tidlperf.comparison.gate import outcome_of_error
         from tidlperf.render import junit
 
-        content = junit.render(unjudged("input", error).checks)
+        content = junit.render(outcome_of_error("input", error).checks)
         with contextlib.suppress(InputError):  # the command reports its own error, which matters more
             if output.file:
                 formats.check_overwrite(output.file, output.form)

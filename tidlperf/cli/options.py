@@ -11,7 +11,7 @@ import typer
 import typer.core
 
 from tidlperf import formats
-from tidlperf.analysis.options import Way
+from tidlperf.analysis.options import SectionMethod
 from tidlperf.cli import console
 from tidlperf.files import path_text
 from tidlperf.inputs.request import make_request
@@ -121,7 +121,7 @@ InputShapes = Annotated[
     typer.Option(metavar="[NAME=]1x3xHxW", help="The size of an ONNX file's dynamic input. Repeatable."),
 ]
 By = Annotated[
-    Way | None,
+    SectionMethod | None,
     typer.Option(help="Make sections from the layers' names, or from stages of one feature-map size."),
 ]
 Sections = Annotated[

@@ -19,14 +19,14 @@ from tidlperf.profile.types import Layer, LayerKey, Subgraph
 Alignment = Literal["name", "shape", "id"]
 Partners = dict[LayerKey, LayerKey]  # from each layer of the first run to the same layer in the second
 Pairs = dict[int, tuple[int, Alignment]]  # by id before: the id after, and how that is known
-ALIAS = re.compile(r"(?:tensor|subgraph|node|section|network)#\d+")
+TICKET_ALIAS = re.compile(r"(?:tensor|subgraph|node|section|network)#\d+")
 _REPEATED = re.compile(r" \(\d+\)$")  # the suffix of a repeated name, as in `net (2)`
 _NUMBERED_SUBGRAPH = re.compile(r"sg\d+|subgraph_\d+")  # such a name gives only a position, and identifies nothing
 _LEAST_ALIGNED = 0.5  # of the smaller subgraph's layers
 _MOST_FOR_EXACT_MATCHING = 5000  # layers; with more, difflib may pass over the commonest to save time
 
 
-class Match(Struct, frozen=True):
+class SubgraphPair(Struct, frozen=True):
     """A subgraph on each side, or on one alone; with their layers, if those could be paired."""
 
     before: Subgraph | None
@@ -37,12 +37,14 @@ class Match(Struct, frozen=True):
 class NetworkPair(Struct, frozen=True):
     before: Profile
     after: Profile
-    by_guess: bool = False  # the pairing rests on a name that was guessed from the order in which models loaded
+    rests_on_guessed_name: bool = (
+        False  # the pairing rests on a name that was guessed from the order in which models loaded
+    )
 
 
 def _real_name(layer: Layer) -> str | None:
     """The layer's name, or None for a ticket's alias. Aliases are numbered anew each time, so they are no evidence."""
-    if not layer.name or ALIAS.match(layer.name):
+    if not layer.name or TICKET_ALIAS.match(layer.name):
         return None
     return layer.name
 
@@ -79,7 +81,7 @@ def of_the_same_part(before: Profile, after: Profile) -> bool:
     if len(before.subgraphs) != len(after.subgraphs):
         return False
     name = before.subgraphs[0].name
-    is_only_a_number = ALIAS.match(name) or _NUMBERED_SUBGRAPH.fullmatch(name)
+    is_only_a_number = TICKET_ALIAS.match(name) or _NUMBERED_SUBGRAPH.fullmatch(name)
     if name == after.subgraphs[0].name and not is_only_a_number:
         return True
     # The names do not settle it, so use the position of the chosen subgraph: `chosen_place` is (2, 3) for 2 of 3.
@@ -117,7 +119,7 @@ def pair_networks(before: Sequence[Profile], after: Sequence[Profile]) -> list[N
             by_guess = first.conditions.name_guessed or second.conditions.name_guessed
             if by_guess and by_layers:  # equal layers remove the guess, unless another network has them too
                 by_guess = _has_double(first, before) or _has_double(second, after)
-            pairs.append(NetworkPair(first, second, by_guess=by_guess))
+            pairs.append(NetworkPair(first, second, rests_on_guessed_name=by_guess))
 
     def same_layers(first: Profile, second: Profile) -> bool:
         return bool(partners_of(first, second))
@@ -128,7 +130,7 @@ def pair_networks(before: Sequence[Profile], after: Sequence[Profile]) -> list[N
     pair_where(lambda first, second: first.name == second.name and same_layers(first, second), by_layers=True)
     pair_where(same_sure_name, by_layers=False)
     pair_where(same_layers, by_layers=True)
-    pair_where(lambda first, second: first.name == second.name and not ALIAS.match(first.name), by_layers=False)
+    pair_where(lambda first, second: first.name == second.name and not TICKET_ALIAS.match(first.name), by_layers=False)
     return sorted(pairs, key=lambda pair: pair.after.number)
 
 
@@ -138,7 +140,7 @@ def _is_sure_of_name(profile: Profile, among: Sequence[Profile]) -> bool:
     A guessed name or an alias does not. Nor do `net` and `net (2)`, which only their order tells apart.
     """
     namesakes = sum(_REPEATED.sub("", other.name) == _REPEATED.sub("", profile.name) for other in among)
-    return namesakes == 1 and not (profile.conditions.name_guessed or ALIAS.match(profile.name))
+    return namesakes == 1 and not (profile.conditions.name_guessed or TICKET_ALIAS.match(profile.name))
 
 
 def _has_double(profile: Profile, among: Sequence[Profile]) -> bool:
@@ -162,7 +164,7 @@ def partners_of(before: Profile, after: Profile) -> Partners | None:
     return partners
 
 
-def match_subgraphs(before: Profile, after: Profile) -> list[Match]:
+def match_subgraphs(before: Profile, after: Profile) -> list[SubgraphPair]:
     """Each subgraph with its partner, and the pairs of their layers.
 
     No subgraph has a partner if the sides have different numbers of them, or cover different parts of the network. No
@@ -170,13 +172,16 @@ def match_subgraphs(before: Profile, after: Profile) -> list[Match]:
     """
     old, new = before.subgraphs, after.subgraphs
     if len(old) != len(new) or not of_the_same_part(before, after):
-        return [*(Match(subgraph, None) for subgraph in old), *(Match(None, subgraph) for subgraph in new)]
+        return [
+            *(SubgraphPair(subgraph, None) for subgraph in old),
+            *(SubgraphPair(None, subgraph) for subgraph in new),
+        ]
     places = subgraph_partners(before, after)
     cut_elsewhere = len(old) > 1 and _layers_moved(old, new, places)
     matches = []
     for subgraph, place in zip(old, places, strict=True):
         pairs = None if cut_elsewhere else _align(subgraph, new[place])
-        matches.append(Match(subgraph, new[place], pairs))
+        matches.append(SubgraphPair(subgraph, new[place], pairs))
     return matches
 
 

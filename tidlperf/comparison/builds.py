@@ -7,7 +7,7 @@ from itertools import combinations
 
 from msgspec import Struct
 
-from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, on_the_change
+from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, doubts_spoiling_comparison
 from tidlperf.model.evaluation import lower_is_better, sort_metrics
 from tidlperf.model.options import changes_between
 from tidlperf.model.types import CompileOptions
@@ -76,7 +76,7 @@ def leading_metric(profiles: Sequence[Profile]) -> str | None:
     return max(sort_metrics(list(counts)), key=counts.__getitem__, default=None)
 
 
-def unbeaten(profiles: Sequence[Profile], metric: str) -> dict[int, bool]:
+def on_pareto_front(profiles: Sequence[Profile], metric: str) -> dict[int, bool]:
     """For each profile, by its index: whether it is on the Pareto front of time and accuracy.
 
     A profile without the metric, or without a comparable time, has no entry. Empty unless two can be ranked.
@@ -107,7 +107,7 @@ def _comparable_times(profiles: dict[int, Profile]) -> dict[int, float]:
 
     def is_sound(total: Total) -> bool:
         """Whether no doubt spoils the total. Untimed nodes on Arm are harmless if every profile has equally many."""
-        doubts = set(on_the_change(total.doubts))
+        doubts = set(doubts_spoiling_comparison(total.doubts))
         return total.ms > 0 and (not doubts or (same_on_arm and doubts == {"arm-untimed"}))
 
     groups: dict[object, dict[int, float]] = {}

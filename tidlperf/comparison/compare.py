@@ -12,11 +12,11 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.assumptions import on_one_known_clock
-from tidlperf.analysis.budget import judged
+from tidlperf.analysis.budget import with_budget_verdict
 from tidlperf.comparison.align import partners_of
-from tidlperf.comparison.builds import leading_metric, unbeaten, varied_options
+from tidlperf.comparison.builds import leading_metric, on_pareto_front, varied_options
 from tidlperf.comparison.gate import GateInput
-from tidlperf.comparison.history import ChangePoint, Followed, RunHistory, history_of
+from tidlperf.comparison.history import ChangePoint, PartsAcrossRuns, RunHistory, history_of
 from tidlperf.comparison.judge import (
     LEAST_LAYER_CHANGE,
     Judgement,
@@ -26,7 +26,7 @@ from tidlperf.comparison.judge import (
     pair_warnings,
     share_a_total,
 )
-from tidlperf.comparison.sections import Paired, divided_alike, paired_with, side_by_side
+from tidlperf.comparison.sections import PartnersByRun, divided_alike, pair_layers_with_anchor, sections_across_runs
 from tidlperf.comparison.trends import MoveKind, moves_in
 from tidlperf.messages import Message, message
 from tidlperf.notices import Notice, Warn, notice, sort_by_severity
@@ -132,13 +132,13 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def totals(self) -> list[TotalChange]:
-        return self._comparable.times if self._comparable else []
+        return self._comparable.listed_times if self._comparable else []
 
     @property
     def change(self) -> float | None:
         """The change in the C7x's time, as a fraction. None where that time cannot be compared."""
-        if self.judgement and self.judgement.on_c7x in self.totals:
-            return self.judgement.on_c7x.change
+        if self.judgement and self.judgement.c7x_total in self.totals:
+            return self.judgement.c7x_total.change
         return None
 
     @property
@@ -147,13 +147,13 @@ class ComparedRun(Struct, frozen=True, kw_only=True):
 
     @property
     def latency_change(self) -> float | None:
-        if self._comparable and self._comparable.timed:
+        if self._comparable and self._comparable.has_real_times:
             return self._comparable.latency.change
         return None
 
     @property
     def latency_verdict(self) -> Verdict | None:
-        if self.judgement and self.judgement.timed:
+        if self.judgement and self.judgement.has_real_times:
             return self.judgement.latency.verdict
         return None
 
@@ -219,12 +219,12 @@ class CompareResult(Struct, frozen=True, kw_only=True):
         if base is last:
             return GateInput([], sides, obstacle=message("no run comes after the baseline, {label}.", label=base.label))
         if not last.judgement:
-            warning = nothing_shared({run.label: run.profile for run in (base, last)})
+            warning = no_shared_total_warning({run.label: run.profile for run in (base, last)})
             return GateInput([], sides, obstacle=warning.message)
         return GateInput([last.judgement], sides)
 
 
-def nothing_shared(sides: Mapping[str, Profile]) -> Notice:
+def no_shared_total_warning(sides: Mapping[str, Profile]) -> Notice:
     """The warning for two runs that have no total in common: one has only its calls, and the other only its layers.
 
     `sides` holds the two runs by their names.
@@ -258,7 +258,7 @@ def compare_results(
     metric = leading_metric(profiles)
     is_unbeaten = {}
     if metric and (options_varied or _accuracy_varies(profiles, metric)):  # repeats of one build are not ranked
-        is_unbeaten = unbeaten(profiles, metric)
+        is_unbeaten = on_pareto_front(profiles, metric)
 
     def compared_run(run: int, outcome: Result | Message) -> ComparedRun:
         if isinstance(outcome, Message):
@@ -266,7 +266,7 @@ def compare_results(
         judgement = None
         if run != base and share_a_total(profiles[base], profiles[run]):
             judgement = judge_totals(profiles[base], profiles[run])
-        compared = _compared_run(labels[run], judged(results[run], goal), judgement, unreadable=None)
+        compared = _compared_run(labels[run], with_budget_verdict(results[run], goal), judgement, unreadable=None)
         return replace(compared, unbeaten=is_unbeaten.get(run))
 
     runs = tuple(compared_run(run, outcome) for run, outcome in enumerate(given))
@@ -274,7 +274,7 @@ def compare_results(
         profiles, readable, paired, first=min(paired, default=base), anchor=anchor
     )
     layers = _followed_layers(profiles, layer_runs)
-    sections = side_by_side(section_runs) if len(section_runs) > 1 else []
+    sections = sections_across_runs(section_runs) if len(section_runs) > 1 else []
 
     dated = [run for run in readable if in_time or run != baseline]
     comparable = {run: profiles[run] for run in dated if not _is_incomparable(runs[run])}
@@ -299,7 +299,7 @@ def compare_results(
     )
 
 
-def _with_clock_shared(results: Sequence[Result], readable: Sequence[int], paired: Paired) -> list[Result]:
+def _with_clock_shared(results: Sequence[Result], readable: Sequence[int], paired: PartnersByRun) -> list[Result]:
     """The results, where one run's known clock replaces the assumed clock of the other runs on its board.
 
     If just two runs are readable, they are assumed to share a board. Among more, that is assumed only of the paired
@@ -312,8 +312,8 @@ def _with_clock_shared(results: Sequence[Result], readable: Sequence[int], paire
 
 
 def _runs_to_follow(
-    profiles: Sequence[Profile], readable: Sequence[int], paired: Paired, *, first: int, anchor: int
-) -> tuple[Paired, dict[int, Profile]]:
+    profiles: Sequence[Profile], readable: Sequence[int], paired: PartnersByRun, *, first: int, anchor: int
+) -> tuple[PartnersByRun, dict[int, Profile]]:
     """Two mappings by run: the pairing of layers, and the profiles divided into the `first` paired run's sections.
 
     Both keep only the runs whose times have the same origin as that run's: all measured, or all estimated. Floors are
@@ -338,7 +338,7 @@ def _is_incomparable(run: ComparedRun) -> bool:
     return "parts-differ" in doubts or "clocks-unknown" in doubts
 
 
-def _is_a_series(profiles: Mapping[int, Profile], paired: Paired) -> bool:
+def _is_a_series(profiles: Mapping[int, Profile], paired: PartnersByRun) -> bool:
     """Whether the runs make a history of one network: at least half of the neighbouring pairs may be the same one."""
 
     def may_be_one_network(old: int, new: int) -> bool:
@@ -352,14 +352,14 @@ def _is_a_series(profiles: Mapping[int, Profile], paired: Paired) -> bool:
     return 2 * alike_neighbours >= len(profiles) - 1
 
 
-def _best_pairing(profiles: Sequence[Profile], readable: Sequence[int]) -> tuple[int, Paired]:
+def _best_pairing(profiles: Sequence[Profile], readable: Sequence[int]) -> tuple[int, PartnersByRun]:
     """The anchor run, and every run's pairing with it.
 
     The anchor is normally the first readable run. After a rebuild, the last run may no longer pair with it. The last
     run then becomes the anchor if it pairs with more runs than the first does, or with more than a few.
     """
-    from_first = paired_with(profiles, readable[0])
-    from_last = {} if readable[-1] in from_first else paired_with(profiles, readable[-1])
+    from_first = pair_layers_with_anchor(profiles, readable[0])
+    from_last = {} if readable[-1] in from_first else pair_layers_with_anchor(profiles, readable[-1])
     if len(from_last) > min(len(from_first), _FEW_RUNS):
         return readable[-1], from_last
     return readable[0], from_first
@@ -389,7 +389,7 @@ def _precision(result: Result) -> str | None:
     return f"{widths}-bit" if widths else None
 
 
-def _followed_layers(profiles: Sequence[Profile], paired: Paired) -> Followed[Layer]:
+def _followed_layers(profiles: Sequence[Profile], paired: PartnersByRun) -> PartsAcrossRuns[Layer]:
     """Each layer through the series, with its figures by run."""
     followed: dict[Hashable, dict[int, Layer]] = {}
     for run, partners in paired.items():
@@ -409,7 +409,7 @@ def _extremes(by_run: Mapping[int, Layer | Section], run_count: int) -> tuple[fl
 
 
 def _moved_layers(
-    runs: Sequence[ComparedRun], layers: Followed[Layer], run_count: int, history: RunHistory | None
+    runs: Sequence[ComparedRun], layers: PartsAcrossRuns[Layer], run_count: int, history: RunHistory | None
 ) -> tuple[MovedLayer, ...]:
     """The layers whose time varies through the series. `run_count` is the number of runs whose layers were followed.
 
@@ -464,14 +464,14 @@ def _moved_at(runs: Sequence[ComparedRun], timings: Mapping[int, Timing], histor
     return runs[largest.first].label
 
 
-def _warnings(runs: Sequence[ComparedRun], paired: Paired, base: int) -> Iterator[Notice]:
+def _warnings(runs: Sequence[ComparedRun], paired: PartnersByRun, base: int) -> Iterator[Notice]:
     """The warnings of all runs. One that several runs have is given once, with their labels."""
     by_message: dict[Message, dict[str, Notice]] = {}
     for number, run in enumerate(runs):
         if run.unreadable:
             yield replace(notice(Warn.RUN_UNREADABLE), message=run.unreadable)
         elif number != base and not run.judgement:
-            yield nothing_shared({side.label: side.profile for side in (runs[base], run)})
+            yield no_shared_total_warning({side.label: side.profile for side in (runs[base], run)})
         # Warnings about the pair are given only for runs of one network, or to explain a doubt. Different networks are
         # expected to differ, as in how often they call their subgraphs.
         related = (number in paired and base in paired) or (run.judgement and run.judgement.doubts)

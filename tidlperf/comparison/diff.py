@@ -12,11 +12,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.assumptions import as_floors, on_one_known_clock
-from tidlperf.analysis.budget import OF_A_BUDGET
-from tidlperf.comparison.align import Alignment, Match, NetworkPair, match_subgraphs, pair_networks
+from tidlperf.analysis.assumptions import on_one_known_clock, with_floors_for_estimates
+from tidlperf.analysis.budget import BUDGET_WARNING_CODES
+from tidlperf.comparison.align import Alignment, NetworkPair, SubgraphPair, match_subgraphs, pair_networks
 from tidlperf.comparison.builds import Difference, other_differences, unlike_inputs
-from tidlperf.comparison.findings import Partners, Side, compiled_differently, findings_only_in
+from tidlperf.comparison.findings import DiffSide, Partners, compiled_differently, findings_only_in
 from tidlperf.comparison.gate import GateInput
 from tidlperf.comparison.judge import (
     LEAST_LAYER_CHANGE,
@@ -25,13 +25,13 @@ from tidlperf.comparison.judge import (
     Judgement,
     TotalChange,
     Verdict,
+    doubts_spoiling_comparison,
     judge,
     judge_totals,
-    on_the_change,
     pair_warnings,
     share_a_total,
 )
-from tidlperf.comparison.sections import divided_alike, side_by_side
+from tidlperf.comparison.sections import divided_alike, sections_across_runs
 from tidlperf.comparison.significance import ALPHA, far_apart, scatter
 from tidlperf.model.options import OptionChange, changes_between
 from tidlperf.notices import Notice, Warn, notice, sort_by_severity
@@ -69,7 +69,7 @@ class LayerChange(Change, frozen=True, kw_only=True):
         return self.sides[-1].kind or self.sides[0].kind
 
     @property
-    def stands_out(self) -> bool:
+    def is_worth_showing(self) -> bool:
         """Whether the layer is worth showing: it changed, or its verdict is unknown but the difference is large."""
         if self.verdict == "unknown":
             return self.change is None or abs(self.change) >= LEAST_LAYER_CHANGE
@@ -107,11 +107,11 @@ class WaterfallStep(Struct, frozen=True, kw_only=True):
     what: Literal["layer", "kind", "others", "calls", "residue"]
     delta_ms: float
     start_ms: float = 0  # the sum of the steps before it
-    of: LayerChange | KindChange | None = None
+    layer_or_kind: LayerChange | KindChange | None = None
     count: int | None = None
 
     @property
-    def explains(self) -> bool:
+    def names_a_cause(self) -> bool:
         """Whether the step names a cause, and is not just what is left over."""
         return self.what not in ("others", "residue")
 
@@ -119,14 +119,16 @@ class WaterfallStep(Struct, frozen=True, kw_only=True):
 class GoneFinding(Struct, frozen=True):
     finding: Finding
     saved_ms: float | None  # None where the sides cannot be compared
-    in_its_layers: bool  # `saved_ms` is of its own layers. If False it is of the latency, which other changes move
+    is_saving_in_layers: (
+        bool  # `saved_ms` is of its own layers. If False it is of the latency, which other changes move
+    )
 
 
 class NetworkDiff(Struct, frozen=True, kw_only=True):
     judgement: Judgement
     before: Profile  # both sides are divided into the same sections. By work, floors replace any estimates
     after: Profile
-    by_work: bool  # a side's layers have only floors, so MACs are compared in place of their times
+    compares_macs: bool  # a side's layers have only floors, so MACs are compared in place of their times
     overall: Change  # the change in the C7x's time. By work, it is the change in MACs, and its ms are floors
     subgraphs: tuple[SubgraphChange, ...]
     sections: tuple[SectionChange, ...]
@@ -145,22 +147,22 @@ class NetworkDiff(Struct, frozen=True, kw_only=True):
         return list(other_differences(self.before, self.after))
 
     @property
-    def same_part(self) -> bool:
+    def covers_same_subgraphs(self) -> bool:
         """Whether both sides cover the same part of the network, and not one subgraph against something else."""
         return "parts-differ" not in self.judgement.doubts
 
     @property
     def sets_a_time_beside_a_floor(self) -> bool:
         """Whether one side's layers were measured, and the other's have only floors."""
-        return self.by_work and MEASURED in (self.before.origin, self.after.origin)
+        return self.compares_macs and MEASURED in (self.before.origin, self.after.origin)
 
     @property
     def totals(self) -> list[TotalChange]:
-        return self.judgement.times if self.by_work else self.judgement.listed
+        return self.judgement.listed_times if self.compares_macs else self.judgement.listed_totals
 
     @property
     def latency(self) -> TotalChange | None:
-        return self.judgement.latency if self.judgement.timed else None
+        return self.judgement.latency if self.judgement.has_real_times else None
 
     @property
     def layers(self) -> list[LayerChange]:
@@ -177,7 +179,7 @@ class DiffResult(Struct, frozen=True, kw_only=True):
     warnings: tuple[Notice, ...]
 
     @property
-    def worst(self) -> NetworkDiff:
+    def worst_network(self) -> NetworkDiff:
         """The network with the worst verdict, and then the largest change. Its verdict is the whole diff's."""
 
         def badness(network: NetworkDiff) -> tuple[int, float]:
@@ -210,14 +212,14 @@ def diff_results(before: Result, after: Result, notes: Sequence[Notice] = ()) ->
 
 def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDiff:
     """One network's diff: its totals, and whichever of its subgraphs, sections, layers and findings can be compared."""
-    judgement = judge_totals(pair.before, pair.after, ["name-guessed"] if pair.by_guess else [])
+    judgement = judge_totals(pair.before, pair.after, ["name-guessed"] if pair.rests_on_guessed_name else [])
     old, new = pair.before, pair.after
     if not judgement.has_layers:  # a side ran with tracing off, so only the calls compare
         return NetworkDiff(
             judgement=judgement,
             before=old,
             after=new,
-            by_work=False,
+            compares_macs=False,
             overall=judgement.latency,
             subgraphs=(),
             sections=(),
@@ -227,15 +229,15 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
     origins = {old.origin, new.origin}
     by_work = FLOORS in origins
     if by_work and MEASURED not in origins:  # an estimate cannot be compared with a floor, so use floors on both sides
-        old = as_floors(old, before)
-        new = as_floors(new, after)
+        old = with_floors_for_estimates(old, before)
+        new = with_floors_for_estimates(new, after)
     with_same_sections = divided_alike([old, new])
     old = with_same_sections.get(_BEFORE, old)
     new = with_same_sections.get(_AFTER, new)
     if by_work:
         overall = replace(_work_change(old, new), verdict=judgement.verdict)
     else:
-        overall = judgement.on_c7x
+        overall = judgement.c7x_total
     matches = match_subgraphs(old, new)
     paired_layer_count = max(1, sum(len(match.pairs or ()) for match in matches))
     layer_tests = None if by_work else paired_layer_count  # None leaves the layers out
@@ -244,7 +246,7 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
         judgement=judgement,
         before=old,
         after=new,
-        by_work=by_work,
+        compares_macs=by_work,
         overall=overall,
         subgraphs=subgraphs,
         sections=tuple(
@@ -260,15 +262,15 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
             subgraphs=tuple(replace(subgraph, change=None) for subgraph in subgraphs),
             sections=tuple(replace(section, change=None) for section in diff.sections),
         )
-    if not diff.same_part:  # the sides show different subgraphs, so none may be called added or removed
+    if not diff.covers_same_subgraphs:  # the sides show different subgraphs, so none may be called added or removed
         return replace(diff, subgraphs=tuple(replace(subgraph, verdict="unknown") for subgraph in subgraphs))
     if not by_work:
         kinds = _kind_changes(old, new)
         diff = replace(diff, kinds=kinds, steps=tuple(_waterfall(old, subgraphs, kinds, overall.delta_ms)))
-    return _with_findings(diff, Side(before, pair.before), Side(after, pair.after))
+    return _with_findings(diff, DiffSide(before, pair.before), DiffSide(after, pair.after))
 
 
-def _with_findings(diff: NetworkDiff, old_side: Side, new_side: Side) -> NetworkDiff:
+def _with_findings(diff: NetworkDiff, old_side: DiffSide, new_side: DiffSide) -> NetworkDiff:
     """The diff, with the findings that came and those that went."""
     old_to_new = []
     new_to_old = []
@@ -296,7 +298,7 @@ def _work_change(before: Profile, after: Profile) -> Change:
 
 
 def _subgraph_change(
-    before: Profile, after: Profile, match: Match, doubts: Sequence[Doubt], layer_tests: int | None
+    before: Profile, after: Profile, match: SubgraphPair, doubts: Sequence[Doubt], layer_tests: int | None
 ) -> SubgraphChange:
     """The change in one call of a subgraph, and in each of its layers.
 
@@ -326,7 +328,7 @@ def _subgraph_change(
 
 
 def _layer_changes(
-    before: Profile, after: Profile, match: Match, tests: int, doubts: Sequence[Doubt]
+    before: Profile, after: Profile, match: SubgraphPair, tests: int, doubts: Sequence[Doubt]
 ) -> Iterator[LayerChange]:
     """The change in each layer of the subgraph, those that came or went included. Nothing if it is not aligned."""
     if not (match.before and match.after and match.pairs):
@@ -367,7 +369,7 @@ def _section_changes(
     sides: Mapping[int, Profile], total_verdict: Verdict, doubts: Sequence[Doubt]
 ) -> Iterator[SectionChange]:
     """The change in each section. `sides` holds both profiles, or is empty where they share no sections."""
-    sections = side_by_side(sides)
+    sections = sections_across_runs(sides)
     layers_by_key = {run: {layer.key: layer for layer in profile.layers} for run, profile in sides.items()}
     # If the total did not change, one of many sections could pass the test by chance, so Bonferroni's correction
     # applies. If it did change, the question is only where, and no correction is made.
@@ -420,9 +422,9 @@ def _waterfall(
     by_layer = all(subgraph.aligned for subgraph in subgraphs)
     if by_layer:
         layers = [layer for subgraph in subgraphs for layer in subgraph.layers]
-        candidates = [WaterfallStep(what="layer", delta_ms=layer.delta_ms, of=layer) for layer in layers]
+        candidates = [WaterfallStep(what="layer", delta_ms=layer.delta_ms, layer_or_kind=layer) for layer in layers]
     else:
-        candidates = [WaterfallStep(what="kind", delta_ms=kind.delta_ms, of=kind) for kind in kinds]
+        candidates = [WaterfallStep(what="kind", delta_ms=kind.delta_ms, layer_or_kind=kind) for kind in kinds]
     if not candidates:
         return
     candidates.sort(key=lambda step: (not _deserves_a_bar(step), -abs(step.delta_ms)))
@@ -441,8 +443,8 @@ def _waterfall(
 
 
 def _deserves_a_bar(step: WaterfallStep) -> bool:
-    if isinstance(step.of, LayerChange):
-        return step.of.stands_out and step.delta_ms != 0
+    if isinstance(step.layer_or_kind, LayerChange):
+        return step.layer_or_kind.is_worth_showing and step.delta_ms != 0
     return True
 
 
@@ -454,12 +456,12 @@ def _gone_finding(finding: Finding, diff: NetworkDiff) -> GoneFinding:
     """
     kept = [layer for layer in diff.layers if layer.before and layer.after and layer.before.key in finding.keys]
     latency = diff.latency
-    if not latency or on_the_change(latency.doubts):
-        return GoneFinding(finding, saved_ms=None, in_its_layers=False)
+    if not latency or doubts_spoiling_comparison(latency.doubts):
+        return GoneFinding(finding, saved_ms=None, is_saving_in_layers=False)
     all_kept = kept and len(kept) == len(finding.keys)
     if all_kept and not any(layer.verdict == "added" for layer in diff.layers):
-        return GoneFinding(finding, saved_ms=-sum(layer.delta_ms for layer in kept), in_its_layers=True)
-    return GoneFinding(finding, saved_ms=-latency.delta_ms, in_its_layers=False)
+        return GoneFinding(finding, saved_ms=-sum(layer.delta_ms for layer in kept), is_saving_in_layers=True)
+    return GoneFinding(finding, saved_ms=-latency.delta_ms, is_saving_in_layers=False)
 
 
 def _warnings(diff: DiffResult) -> Iterator[Notice]:
@@ -470,9 +472,9 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
             old_input, new_input = inputs
             yield replace(notice(Warn.INPUT_CHANGED, before=old_input, after=new_input), network=network.after.title)
     # These codes are dropped from each side's warnings, because the diff gives its own warnings on them.
-    replaced_codes = list(OF_A_BUDGET)
+    replaced_codes = list(BUDGET_WARNING_CODES)
     if not (before.origin.measured or after.origin.measured):
-        yield _estimate_warning(diff.worst)
+        yield _estimate_warning(diff.worst_network)
         replaced_codes += ["estimate-only", "soc-assumed"]
     yield from _side_warnings("Before", before, after, diff.removed, replaced_codes)
     yield from _side_warnings("After", after, before, diff.added, replaced_codes)
@@ -482,7 +484,7 @@ def _warnings(diff: DiffResult) -> Iterator[Notice]:
         yield notice(Warn.SOCS_DIFFER, before=before.soc.candidates[0], after=after.soc.candidates[0])
     for network in diff.networks:
         warnings = list(pair_warnings(network.judgement))
-        if network.same_part:
+        if network.covers_same_subgraphs:
             warnings += _detail_warnings(network)
         for warning in warnings:
             yield replace(warning, network=network.after.title)
@@ -525,7 +527,7 @@ def _detail_warnings(diff: NetworkDiff) -> Iterator[Notice]:
     new_level = after.environment.debug_level
     if old_level is not None and new_level is not None and old_level != new_level:
         yield notice(Warn.DEBUG_LEVELS_DIFFER, before=old_level, after=new_level)
-    if diff.by_work:  # the other warnings are about layers' times, which such a diff does not compare
+    if diff.compares_macs:  # the other warnings are about layers' times, which such a diff does not compare
         return
     if len(before.subgraphs) != len(after.subgraphs):
         yield notice(Warn.NOT_ALIGNED_CUT, before=len(before.subgraphs), after=len(after.subgraphs))

@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from tidlperf.analysis.plan import pool_of
 from tidlperf.comparison.judge import LEAST_LAYER_CHANGE
-from tidlperf.comparison.significance import FAR
+from tidlperf.comparison.significance import FAR_APART_RATIO
 from tidlperf.model.options import changes_between
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding, Result
@@ -22,7 +22,7 @@ _WORK = ("kind", "bits", "weight_bits", "activation", "input_shape", "output_sha
 _PLACES = ("memory", "weight_memory")
 
 
-class Side(Struct, frozen=True):
+class DiffSide(Struct, frozen=True):
     result: Result
     profile: Profile
 
@@ -54,7 +54,7 @@ def compiled_differently(one: Layer, other: Layer) -> bool:
     return _differ_in((*_WORK, *_PLACES), one, other)
 
 
-def findings_only_in(side: Side, other: Side, partners: Sequence[Partners]) -> tuple[Finding, ...]:
+def findings_only_in(side: DiffSide, other: DiffSide, partners: Sequence[Partners]) -> tuple[Finding, ...]:
     """The findings that `side` has and `other` lacks, and whose subject really changed.
 
     Empty if `other` lacks a kind of input that `side` has, such as shapes. A finding may then be missing only because
@@ -67,7 +67,7 @@ def findings_only_in(side: Side, other: Side, partners: Sequence[Partners]) -> t
     return tuple(finding for finding in unmatched if _subject_changed(finding, side, other, partners))
 
 
-def _available_inputs(side: Side) -> set[str]:
+def _available_inputs(side: DiffSide) -> set[str]:
     """The kinds of facts that this side has for the rules to work from."""
     profile = side.profile
     facts = {
@@ -82,7 +82,7 @@ def _available_inputs(side: Side) -> set[str]:
     return {name for name, has in facts.items() if has}
 
 
-def _subject_changed(finding: Finding, side: Side, other: Side, partners: Sequence[Partners]) -> bool:
+def _subject_changed(finding: Finding, side: DiffSide, other: DiffSide, partners: Sequence[Partners]) -> bool:
     """Whether what the finding is about differs between the sides: its layers, the time around them, or a setting."""
     least_factor = _least_factor(side.profile, other.profile)
     if finding.keys:  # the keys of the layers that it names
@@ -97,10 +97,10 @@ def _least_factor(profile: Profile, other: Profile) -> float:
     """How many times longer than in `other` a subject must take to count as changed.
 
     A smaller total alone raises a subject's share. So the factor is the ratio of the totals, kept between the least
-    change that counts in a layer and `FAR`, a change so large that it always counts.
+    change that counts in a layer and `FAR_APART_RATIO`, a change so large that it always counts.
     """
     total_ratio = other.ms(other.total_cycles) / (profile.ms(profile.total_cycles) or 1)
-    return min(max(total_ratio, 1 + LEAST_LAYER_CHANGE), FAR)
+    return min(max(total_ratio, 1 + LEAST_LAYER_CHANGE), FAR_APART_RATIO)
 
 
 def _layers_changed(finding: Finding, partners: Sequence[Partners], factor: float) -> bool:
@@ -130,7 +130,7 @@ def _runs_differently(one: Profile, other: Profile) -> bool:
     return one.nodes_on_arm != other.nodes_on_arm or len(one.subgraphs) != len(other.subgraphs)
 
 
-def _outside_changed(finding: Finding, side: Side, other: Side, factor: float) -> bool:
+def _outside_changed(finding: Finding, side: DiffSide, other: DiffSide, factor: float) -> bool:
     """Whether any time outside the layers is `factor` times the other side's, and by enough ms to bear on the finding.
 
     If the sides did not measure the same times, nothing shows that they stayed equal, so the finding is reported.
@@ -143,7 +143,7 @@ def _outside_changed(finding: Finding, side: Side, other: Side, factor: float) -
     return any(ms >= factor * other_times[level] and ms - other_times[level] >= least_ms for level, ms in times.items())
 
 
-def _times_outside(side: Side) -> dict[str, float]:
+def _times_outside(side: DiffSide) -> dict[str, float]:
     """The ms that each level of time adds to the level inside it, such as the network's time beyond its layers.
 
     The totals are ordered from the innermost level out. The application's frame is the outermost.

@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.budget import deciding_bound, frames_over, judged_at
-from tidlperf.comparison.judge import SPIKE, Judgement, TotalChange
+from tidlperf.analysis.budget import deciding_bound_phrase, frames_over_warning, judged_frame_phrase
+from tidlperf.comparison.judge import SPIKE_MARGIN, Judgement, TotalChange
 from tidlperf.errors import InputError, input_error, usage_error
 from tidlperf.messages import Audience, Message, message
 from tidlperf.profile.bounds import Bounds, Ruling, combine_rulings
@@ -38,24 +38,24 @@ class Outcome(Struct, frozen=True):
     checks: Sequence[Check]
     error: InputError | None = None  # why it could not judge
 
-    def of_run(self, label: str) -> "Outcome":
+    def with_run_label(self, label: str) -> "Outcome":
         """The outcome, with the run that was judged named in each message."""
         checks = [replace(check, message=f"{label}: {check.message}") for check in self.checks]
         return replace(self, message=f"{self.message} The run judged is {label}.", checks=checks)
 
 
-def unjudged(gate: str, error: InputError) -> Outcome:
+def outcome_of_error(gate: str, error: InputError) -> Outcome:
     """The outcome of a gate that the error kept from judging."""
     text = Audience.COMMAND_LINE.say(error.said)
     return Outcome(passed=False, message=text, checks=[Check(gate, "can be judged", None, text)], error=error)
 
 
-def attempted(gate: str, decide: Callable[[], Outcome]) -> Outcome:
+def run_gate(gate: str, decide: Callable[[], Outcome]) -> Outcome:
     """The gate's outcome, with any error as part of it, since a command still has to write its report."""
     try:
         return decide()
     except InputError as error:
-        return unjudged(gate, error)
+        return outcome_of_error(gate, error)
 
 
 class GateInput(Struct, frozen=True):
@@ -113,7 +113,7 @@ def _checks(judgement: Judgement, limit: float, sides: tuple[str, str]) -> Itera
     # Where a level fails both ways, the real total comes last, and so is the one that is reported.
     failed = {
         total.level: total
-        for totals in (judgement.at_same_calls, judgement.totals)
+        for totals in (judgement.totals_at_same_calls, judgement.totals)
         for total in _totals_over_limit(judgement, totals, limit)
     }
     for total in _gated_totals(judgement, judgement.totals):
@@ -144,8 +144,8 @@ def _ruling(total: TotalChange, limit: float) -> Ruling:
     growth = max(median_growth, _proven_mean_growth(total))
     # That the sides used different timers does not block a pass, if the total is within the limit anyway.
     doubts = tuple(doubt for doubt in total.doubts if doubt != "unlike-timers" or total.growth > limit)
-    # `may_be_less` holds the doubts that could overstate the growth. An estimate proves nothing about a board.
-    is_proven = not total.may_be_less and "estimate" not in doubts
+    # An estimate proves nothing about a board.
+    is_proven = not total.overstating_doubts and "estimate" not in doubts
     least_growth = growth if is_proven else -1  # no time falls by more than 100%
     most_growth = math.inf if doubts else growth
     return Bounds(least_growth, most_growth, doubts_on_high=doubts).check_limit(limit, growth)
@@ -165,8 +165,8 @@ def _gated_totals(judgement: Judgement, totals: Mapping[TimeLevel, TotalChange])
     """
     if "call" in totals and not (judgement.before.origin.measured or judgement.after.origin.measured):
         return [totals["call"]]
-    levels = [total.level for total in judgement.listed]
-    lowest = levels.index(judgement.on_c7x.level)
+    levels = [total.level for total in judgement.listed_totals]
+    lowest = levels.index(judgement.c7x_total.level)
     return [totals[level] for level in levels[lowest:] if level in totals]
 
 
@@ -174,7 +174,7 @@ def _failure(judgement: Judgement, limit: float) -> str | None:
     """The words for the totals that grew by more than the limit. None if none did."""
     if failed := _totals_over_limit(judgement, judgement.totals, limit):
         return _growths_text(judgement, failed, limit)
-    if failed := _totals_over_limit(judgement, judgement.at_same_calls, limit):
+    if failed := _totals_over_limit(judgement, judgement.totals_at_same_calls, limit):
         return _growths_text(judgement, failed, limit) + ", with each subgraph called equally often in both runs"
     return None
 
@@ -237,20 +237,18 @@ def _may_be_a_warm_up(judgement: Judgement, limit: float) -> bool:
     if not judgement.has_layers or any(subgraph.frames != 1 for subgraph in judgement.before.subgraphs):
         return False
     old, new = judgement.before.totals["layers"], judgement.after.totals["layers"]
-    return new.ms * (1 + SPIKE) < old.ms < (new.first_frame_ms or 0) / (1 + limit)
+    return new.ms * (1 + SPIKE_MARGIN) < old.ms < (new.first_frame_ms or 0) / (1 + limit)
 
 
 def _refusal_for_noise(judgement: Judgement, totals: Sequence[TotalChange], limit: float) -> Message | None:
     """The message that the frames are too few or too noisy to prove a pass. None where they prove it."""
-    # `could_be` is the largest growth that the noise allows.
-    noisy = [total for total in totals if total.could_be > limit + _MOST_HIDDEN]
+    noisy = [total for total in totals if total.most_growth_within_noise > limit + _MOST_HIDDEN]
     mean_growth = max((total.mean.growth for total in totals if total.mean), default=0)
     if _may_be_a_warm_up(judgement, limit):
         cause = "The earlier run's only frame may be a warm-up, and the later run's first frame is slower"
     elif noisy:
-        cause = (
-            f"The frames are so noisy that {LEVEL_NAMES[noisy[0].level]} may be up to {noisy[0].could_be:.0%} slower"
-        )
+        most_growth = noisy[0].most_growth_within_noise
+        cause = f"The frames are so noisy that {LEVEL_NAMES[noisy[0].level]} may be up to {most_growth:.0%} slower"
     elif mean_growth > limit + _MOST_HIDDEN:
         cause = f"A few slow frames make the mean {mean_growth:.0%} longer, but that may be chance"
     else:
@@ -307,7 +305,7 @@ def _budget_outcome(result: Result, cores: Sequence[CoreLoad], *, passed: bool) 
     if budget and not overloaded:  # with an overloaded core, `passed` is False whatever the budget's own verdict
         verdict = "Within" if passed else "Over"
         sentences.append(f"{verdict} the {limit} budget{time_text}.")
-        if late := frames_over(budget):
+        if late := frames_over_warning(budget):
             sentences.append(Audience.COMMAND_LINE.say(late.message))
     return Outcome(passed, " ".join(sentences), checks)
 
@@ -328,7 +326,7 @@ def _judged_time_text(result: Result, budget: Budget) -> str:
     if budget.application_met is False:
         return f": {millis(result.application_ms)} ms for the application's frame"
     wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms else ""
-    if bound := deciding_bound(budget):
-        return f"{judged_at(result, budget)}: {bound}{wait}"
+    if bound := deciding_bound_phrase(budget):
+        return f"{judged_frame_phrase(result, budget)}: {bound}{wait}"
     took = millis(budget.judged_ms or budget.frame_ms)
-    return f"{judged_at(result, budget)}: {took} ms for {BASIS_NAMES[budget.basis]}{wait}"
+    return f"{judged_frame_phrase(result, budget)}: {took} ms for {BASIS_NAMES[budget.basis]}{wait}"

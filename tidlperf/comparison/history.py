@@ -12,7 +12,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.comparison.builds import Difference
-from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, judge_totals, on_the_change
+from tidlperf.comparison.judge import LEAST_LAYER_CHANGE, LEAST_TOTAL_CHANGE, doubts_spoiling_comparison, judge_totals
 from tidlperf.comparison.trends import FEWEST_FOR_A_SCATTER, Move, MoveKind, moves_in
 from tidlperf.model.options import changes_between
 from tidlperf.profile.doubts import Doubt, with_effect
@@ -27,7 +27,7 @@ _MORE_THAN_THE_REST = 1.2  # a part stands out if it changed by this many times 
 _MOST_NAMED = 5
 _EXPLAINED_BY_MEDIAN = 0.5  # a percentile's move is not reported if the median shows this share of it
 Part = TypeVar("Part", Layer, Section)
-Followed = Sequence[Mapping[int, Part]]  # for each layer or section, its figures by run
+PartsAcrossRuns = Sequence[Mapping[int, Part]]  # for each layer or section, its figures by run
 
 
 class ChangePoint(Struct, frozen=True, kw_only=True):
@@ -59,8 +59,8 @@ def history_of(
     profiles: Mapping[int, Profile],
     labels: Sequence[str],
     facts: Sequence[Mapping[str, str | None]],
-    layers: Followed[Layer],
-    sections: Followed[Section],
+    layers: PartsAcrossRuns[Layer],
+    sections: PartsAcrossRuns[Section],
     budgets: Mapping[int, Budget],
 ) -> RunHistory | None:
     """The history of the runs that were measured without a doubt. None if too few of them share a total.
@@ -134,7 +134,7 @@ def _change_point(
     )
 
 
-def _explaining_sections(sections: Followed[Section], move: Move) -> tuple[str, ...]:
+def _explaining_sections(sections: PartsAcrossRuns[Section], move: Move) -> tuple[str, ...]:
     """The names of the sections that explain the move. One is left out where a section inside it is named."""
     places = _explaining_parts(sections, move, LEAST_TOTAL_CHANGE)
     moved = [_in_nearest_run(sections[place], move.after[0]) for place in places]
@@ -154,7 +154,7 @@ def _shared_level(profiles: Mapping[int, Profile]) -> tuple[TimeLevel, list[int]
             continue
         # Judging a run against itself gives its own doubts, without those that are harmless in a comparison.
         totals = judge_totals(profile, profile).totals
-        levels = [level for level, total in totals.items() if not on_the_change(total.doubts)]
+        levels = [level for level, total in totals.items() if not doubts_spoiling_comparison(total.doubts)]
         if levels:
             sound_levels[run] = levels
     if not sound_levels:
@@ -181,7 +181,7 @@ def _followed_budgets(profiles: Mapping[int, Profile], budgets: Mapping[int, Bud
         latency = profile.latency
         if not (budget and budget.frames and budget.percentile != MEDIAN and latency):
             continue
-        doubts = on_the_change(latency.doubts)
+        doubts = doubts_spoiling_comparison(latency.doubts)
         # Uneven frames put the median in doubt, but they are what a percentile measures.
         if set(doubts) <= set(with_effect(doubts, "uneven")):
             usable[run] = budget
@@ -199,13 +199,14 @@ def _percentile_moves(budgets: Mapping[int, Budget], run_count: int) -> list[Mov
 def _median_moved_too(move: Move, median_moves: Sequence[Move]) -> bool:
     """Whether the median made much the same move as the percentile did in `move`.
 
-    The median's steps and creeps count if they overlap `move`, give or take one run. A move's `complete` is the run by
-    which all of its change had happened.
+    The median's steps and creeps count if they overlap `move`, give or take one run.
     """
     median_change = sum(
         other.change
         for other in median_moves
-        if other.kind != "lone" and other.first <= move.complete + 1 and move.first <= other.complete + 1
+        if other.kind != "lone"
+        and other.first <= move.completed_at_run + 1
+        and move.first <= other.completed_at_run + 1
     )
     return median_change / move.change >= _EXPLAINED_BY_MEDIAN
 
@@ -231,7 +232,7 @@ def _in_nearest_run(by_run: Mapping[int, Part], run: int) -> Part:
     return by_run[min(by_run, key=lambda other: abs(other - run))]
 
 
-def _explaining_parts(followed: Followed[Part], move: Move, least_change: float) -> list[int]:
+def _explaining_parts(followed: PartsAcrossRuns[Part], move: Move, least_change: float) -> list[int]:
     """The indices in `followed` of the parts that explain the move, the largest first.
 
     A part must hold a fair share of the move, and change by at least the fraction `least_change` of its own time.

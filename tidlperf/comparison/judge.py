@@ -27,7 +27,7 @@ Verdict = Literal["slower", "faster", "same", "added", "removed", "unknown"]
 
 LEAST_LAYER_CHANGE = 0.05
 LEAST_TOTAL_CHANGE = 0.01
-SPIKE = 0.05  # a frame that is this much slower than the fastest is a spike
+SPIKE_MARGIN = 0.05  # a frame that is this much slower than the fastest is a spike
 _LARGE_CHANGE_FACTOR = 2  # a change is large at this many times the least change that counts
 _OBVIOUS_CALL_CHANGE = 0.1  # a call's change of this size counts without other evidence
 _FEWEST_FOR_A_MEDIAN = 8  # of fewer frames, half may be spikes
@@ -60,10 +60,10 @@ class TotalChange(Change, frozen=True, kw_only=True):
 
     level: TimeLevel
     growth: float  # the median's change; or the change without the spikes, where they hid some of it
-    could_be: float  # the largest growth that the noise allows
+    most_growth_within_noise: float  # the largest growth that the noise allows
     is_noise: bool
     spikes_left_out: bool
-    may_be_less: tuple[Doubt, ...]  # the doubts under which the true growth may be less
+    overstating_doubts: tuple[Doubt, ...]  # the doubts under which the true growth may be less
     mean: MeanChange | None  # where both sides have the frames for it
 
     @property
@@ -78,11 +78,11 @@ class Judgement(Struct, frozen=True, kw_only=True):
     after: Profile
     totals: dict[TimeLevel, TotalChange]  # at each level that both runs have, from the lowest up. Never empty
     # The totals if each subgraph had been called as often as before. Empty if it was.
-    at_same_calls: dict[TimeLevel, TotalChange]
+    totals_at_same_calls: dict[TimeLevel, TotalChange]
     doubts: tuple[Doubt, ...]  # on the lowest total
 
     @property
-    def timed(self) -> bool:
+    def has_real_times(self) -> bool:
         """Whether the sides share a real time, and not only a sum of floors. A call is always a real time."""
         return self.latency.level == "call" or not self._has_floors
 
@@ -119,16 +119,16 @@ class Judgement(Struct, frozen=True, kw_only=True):
     def throughput_change(self) -> float | None:
         """The change in items a second, where the batch changed and so the latency does not tell it."""
         old_batch, new_batch = self.before.batch, self.after.batch
-        if not (old_batch and new_batch) or old_batch == new_batch or not self.timed:
+        if not (old_batch and new_batch) or old_batch == new_batch or not self.has_real_times:
             return None
         change = self.latency.change
         # A change of -1 means that the new latency is 0, which the formula would divide by.
-        if change is None or change <= -1 or on_the_change(self.latency.doubts):
+        if change is None or change <= -1 or doubts_spoiling_comparison(self.latency.doubts):
             return None
         return new_batch / old_batch / (1 + change) - 1
 
     @property
-    def on_c7x(self) -> TotalChange:
+    def c7x_total(self) -> TotalChange:
         """The change in the C7x's time, which is normally the layers' total.
 
         On several cores the layers' sum is not the latency, so the network's total is taken. Without layers, the call
@@ -148,11 +148,11 @@ class Judgement(Struct, frozen=True, kw_only=True):
         shows a difference between two untraced builds, and otherwise "unknown".
         """
         if not self._has_floors:
-            return self.on_c7x.verdict
+            return self.c7x_total.verdict
         before, after = self.before, self.after
         if changes_between(before.options, after.options):
             return "unknown"  # an option such as the precision changes the time of the same work
-        if self.timed and self.latency.verdict != "same":
+        if self.has_real_times and self.latency.verdict != "same":
             return "unknown"
         if before.origin.measured or after.origin.measured or before.macs != after.macs:
             return "unknown"
@@ -160,7 +160,7 @@ class Judgement(Struct, frozen=True, kw_only=True):
         return "unknown" if floors_differ else "same"
 
     @property
-    def listed(self) -> list[TotalChange]:
+    def listed_totals(self) -> list[TotalChange]:
         """The totals that are worth a row in a table.
 
         The "parts" total is the network's plus copy-in, so it mostly repeats the network's. It is listed only if it is
@@ -175,9 +175,9 @@ class Judgement(Struct, frozen=True, kw_only=True):
         return totals
 
     @property
-    def times(self) -> list[TotalChange]:
+    def listed_times(self) -> list[TotalChange]:
         """The listed totals that are times. Floors are not."""
-        return [total for total in self.listed if total.level == "call" or not self._has_floors]
+        return [total for total in self.listed_totals if total.level == "call" or not self._has_floors]
 
 
 def judge(
@@ -225,7 +225,7 @@ def judge(
     return Change(
         before_ms=before.ms,
         after_ms=after.ms,
-        verdict="unknown" if on_the_change(doubts) else verdict,
+        verdict="unknown" if doubts_spoiling_comparison(doubts) else verdict,
         change=change,
         p_value=p,
         doubts=tuple(doubts),
@@ -246,7 +246,7 @@ def _verdict_by_size(change: float | None, least: float) -> Verdict:
     return "faster" if change <= -least else "same"
 
 
-def on_the_change(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
+def doubts_spoiling_comparison(doubts: Iterable[Doubt]) -> tuple[Doubt, ...]:
     """The doubts that spoil the comparison of one network's time in two runs.
 
     That leaves out those that only concern what a board really does. Two estimates, for one, can still be compared.
@@ -277,7 +277,7 @@ def judge_totals(before: Profile, after: Profile, doubts: Sequence[Doubt] = ()) 
         before=before,
         after=after,
         totals=totals,
-        at_same_calls=_total_changes(before, same_calls, pair_doubts) if same_calls else {},
+        totals_at_same_calls=_total_changes(before, same_calls, pair_doubts) if same_calls else {},
         doubts=next(iter(totals.values())).doubts,
     )
 
@@ -341,9 +341,9 @@ def _total_changes(before: Profile, after: Profile, pair_doubts: Sequence[Doubt]
             verdict = _call_verdict(change, level_below)
         # The true growth may be less under a doubt that can make a time too high, or that makes the old time too low.
         old_too_low = with_effect((doubt for doubt in old.doubts if doubt in doubts), "too-low")
-        may_be_less = gravest_first(on_the_change([*may_be_too_high(doubts), *old_too_low]))
+        may_be_less = gravest_first(doubts_spoiling_comparison([*may_be_too_high(doubts), *old_too_low]))
         is_proven_slower = verdict == "slower" and not may_be_less
-        if on_the_change(doubts) and not is_proven_slower:
+        if doubts_spoiling_comparison(doubts) and not is_proven_slower:
             verdict = "unknown"
         change = replace(change, verdict=verdict, doubts=gravest_first(doubts))
         changes[level] = _with_growth(change, old, new, may_be_less, mean_change(before, after, level))
@@ -389,10 +389,10 @@ def _with_growth(
         TotalChange,
         level=old.level,
         growth=growth,
-        could_be=growth + 2 * standard_error,
+        most_growth_within_noise=growth + 2 * standard_error,
         is_noise=is_noise,
         spikes_left_out=spikes_left_out,
-        may_be_less=may_be_less,
+        overstating_doubts=may_be_less,
         mean=mean,
     )
 
@@ -403,7 +403,7 @@ def _ms_without_spikes(total: Total) -> float:
     A disturbance only ever slows a frame. So the fastest frame is the reference for spikes, even if it is the warm-up.
     """
     fastest = min([*total.frames, total.first_frame_ms or total.ms])
-    steady = [ms for ms in total.frames if ms <= fastest * (1 + SPIKE)]
+    steady = [ms for ms in total.frames if ms <= fastest * (1 + SPIKE_MARGIN)]
     if len(total.frames) >= _FEWEST_FOR_A_MEDIAN or len(steady) == len(total.frames) or fastest <= 0:
         return total.ms
     return median(steady or [fastest])
@@ -439,7 +439,7 @@ def pair_warnings(judgement: Judgement) -> Iterator[Notice]:
     if "subgraph-gone" in judgement.doubts:
         yield notice(Warn.OFFLOAD_MAY_HAVE_FALLEN, before=len(before.subgraphs), after=len(after.subgraphs))
     layers = judgement.totals["layers"]
-    at_same_calls = judgement.at_same_calls.get("layers")
+    at_same_calls = judgement.totals_at_same_calls.get("layers")
     # Warn if a noticeable part of the change comes only from calling the subgraphs more or less often.
     if at_same_calls and abs(layers.delta_ms - at_same_calls.delta_ms) >= LEAST_TOTAL_CHANGE * (layers.before_ms or 0):
         yield notice(Warn.CALLS_DIFFER, change=at_same_calls.change)

@@ -8,21 +8,23 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 from tidlperf.analysis.sections.dividing import with_outline
-from tidlperf.analysis.sections.outline import OTHER, Outline, in_tree_order, outline_of
-from tidlperf.comparison.align import ALIAS, Partners, of_the_same_part, partners_of
+from tidlperf.analysis.sections.outline import OTHER_SECTION, Outline, in_tree_order, outline_of
+from tidlperf.comparison.align import TICKET_ALIAS, Partners, of_the_same_part, partners_of
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Section, SectionPath
 
-Paired = dict[int, Partners]  # by run: which of its layers is each layer of one chosen run, the anchor
+PartnersByRun = dict[int, Partners]  # by run: which of its layers is each layer of one chosen run, the anchor
 
 
-def paired_with(profiles: Sequence[Profile], anchor: int) -> Paired:
+def pair_layers_with_anchor(profiles: Sequence[Profile], anchor: int) -> PartnersByRun:
     """The partners of the anchor run's layers in each run. A run whose layers cannot be paired is left out."""
     partners_by_run = (partners_of(profiles[anchor], profile) for profile in profiles)
     return {run: partners for run, partners in enumerate(partners_by_run) if partners}
 
 
-def divided_alike(profiles: Sequence[Profile], anchor: int = 0, paired: Paired | None = None) -> dict[int, Profile]:
+def divided_alike(
+    profiles: Sequence[Profile], anchor: int = 0, paired: PartnersByRun | None = None
+) -> dict[int, Profile]:
     """The profiles, by run, divided into the same sections. Empty unless two or more can be.
 
     The sections are those of the run `anchor`, unless only another run has sections that the user named, or has any at
@@ -39,7 +41,7 @@ def divided_alike(profiles: Sequence[Profile], anchor: int = 0, paired: Paired |
     if not lead_outline:
         return {}
     if paired is None or leader != anchor:
-        paired = paired_with(profiles, leader)
+        paired = pair_layers_with_anchor(profiles, leader)
     alike = {}
     for run, profile in enumerate(profiles):
         own_outline = outline_of(profile)
@@ -65,7 +67,7 @@ def _named_alike(first: Outline, second: Outline) -> bool:
     shared = {path[0] for path in first.paths.values()} & {path[0] for path in second.paths.values()}
     if first.by != second.by or first.by == "stage":
         return False
-    return any(name != OTHER and not ALIAS.match(name) for name in shared)
+    return any(name != OTHER_SECTION and not TICKET_ALIAS.match(name) for name in shared)
 
 
 def _carried_outline(
@@ -89,10 +91,10 @@ def _carried_outline(
                 may_inherit = not within_own_section or own_paths.get(neighbour) == own_paths.get(key)
                 if key not in paths and neighbour in paths and may_inherit:
                     paths[key] = paths[neighbour]
-    return Outline(lead_outline.by, {key: paths.get(key, (OTHER,)) for key in order})
+    return Outline(lead_outline.by, {key: paths.get(key, (OTHER_SECTION,)) for key in order})
 
 
-def side_by_side(profiles: Mapping[int, Profile]) -> list[dict[int, Section]]:
+def sections_across_runs(profiles: Mapping[int, Profile]) -> list[dict[int, Section]]:
     """One mapping for each section, from run to that section's figures. Parents come before their children."""
     by_path: dict[SectionPath, dict[int, Section]] = {}
     for run, profile in profiles.items():

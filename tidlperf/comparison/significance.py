@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 ALPHA = 0.05
-FAR = 1.25  # the least ratio of two times that are far apart
+FAR_APART_RATIO = 1.25  # the least ratio of two times that are far apart
 # The gap must also be this many times the frames' range. Two slow frames need a wider gap than three or more, because
 # two spikes may well be alike.
 _RANGES_OF_TWO, _RANGES_OF_MORE = 10, 4
@@ -82,7 +82,7 @@ def far_apart(
         return False
     # Each list is in rising order, so the gap runs from `fast[-1]` to `slow[0]`.
     fast, slow = sorted((_without_spikes(before), _without_spikes(after)))
-    if slow[0] < FAR * fast[-1] or slow[0] == 0:
+    if slow[0] < FAR_APART_RATIO * fast[-1] or slow[0] == 0:
         return False
     if len(slow) == 1 and not has_cause:
         return False

@@ -49,7 +49,7 @@ class Move(Struct, frozen=True, kw_only=True):
         return self.after_ms / self.before_ms - 1
 
     @property
-    def complete(self) -> int:
+    def completed_at_run(self) -> int:
         """The run by which all of the change had happened."""
         return self.last if self.kind == "creep" else self.first
 

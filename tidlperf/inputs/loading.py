@@ -15,9 +15,9 @@ from tidlperf import limits
 from tidlperf.analysis.analyze import Analysis, analyze
 from tidlperf.analysis.assess import assess
 from tidlperf.analysis.inputs import Inputs
-from tidlperf.analysis.naming import is_place
-from tidlperf.analysis.options import Choice, Options
-from tidlperf.analysis.sections.dividing import require_met
+from tidlperf.analysis.naming import is_stored_subgraph_number
+from tidlperf.analysis.options import Options, SectionChoice
+from tidlperf.analysis.sections.dividing import check_section_choice
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.errors import usage_error
 from tidlperf.files import path_text, read_bytes
@@ -64,7 +64,7 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     result = replace(loaded.result, label=label or loaded.result.label)
     if request.shared:  # the caller looks for unused options once all the runs are loaded
         return replace(loaded, result=result, request=request)
-    require_met(request.sections, [result])  # raises if --section or --by fits no network
+    check_section_choice(request.sections, [result])  # raises if --section or --by fits no network
     unused = request.options_given.difference(loaded.options_used)
     result = replace(result, warnings=sort_by_severity([*result.warnings, *unused_option_warnings(unused)]))
     return replace(loaded, result=result, unused=unused.union(loaded.unused))
@@ -178,7 +178,7 @@ def _reopened(opened: Opened, request: Request, origin: Path) -> Loaded:
 def _combined_reports(opened: Opened, request: Request, origin: Path) -> Loaded:
     """Saved reports, and any logs, as one report of networks that share a board."""
     from tidlperf.analysis.assumptions import with_options
-    from tidlperf.analysis.joining import joined
+    from tidlperf.analysis.joining import join_runs
 
     # The budget, rates and sections apply to the combined report, so leave them out for each part.
     # --wall-ms and --arm-profile describe one network's call, so they are dropped altogether.
@@ -194,13 +194,13 @@ def _combined_reports(opened: Opened, request: Request, origin: Path) -> Loaded:
         options_used |= used_by_run
     goal = _shared_goal(runs, request.options)
     if opened.logs:
-        logs_request = replace(request, options=options_of_each, arm_profile=None, sections=Choice())
+        logs_request = replace(request, options=options_of_each, arm_profile=None, sections=SectionChoice())
         from_logs = _analyzed(opened, logs_request, origin)
         runs.append(from_logs.result)
         labels.append(from_logs.result.profiles[0].name)
         options_used.update(from_logs.options_used)
         paths += from_logs.paths
-    whole = replace(joined(runs, labels), goal=goal)
+    whole = replace(join_runs(runs, labels), goal=goal)
     _refuse_narrowing(whole, request.options.subgraph)
     result = assess(whole, request.options, request.sections)
     return Loaded(result=result, paths=tuple(paths), origin=origin, options_used=options_used)
@@ -253,7 +253,7 @@ def _ticket_ignores(wanted: str, ticket: Inputs) -> bool:
         return False
     (network,) = networks
     subgraph_names = {table.label.subgraph for log in ticket.logs for table in log.tables if table.label}
-    is_number_it_was_narrowed_to = is_place(wanted, network.conditions)
+    is_number_it_was_narrowed_to = is_stored_subgraph_number(wanted, network.conditions)
     if wanted in (network.name, *subgraph_names) or is_number_it_was_narrowed_to:
         return False
     # Nothing in the ticket has that name. A number can still pick a subgraph, unless the ticket is narrowed already.
@@ -269,5 +269,5 @@ def _names_whole_report(saved: Measurements, wanted: str) -> bool:
     if any(subgraph.name == wanted for subgraph in network.subgraphs):
         return len(network.subgraphs) == 1
     is_network_name = wanted == network.name and not wanted.isdigit()  # digits always mean a subgraph's number
-    is_number_it_was_narrowed_to = is_place(wanted, network.conditions)
+    is_number_it_was_narrowed_to = is_stored_subgraph_number(wanted, network.conditions)
     return is_number_it_was_narrowed_to or is_network_name

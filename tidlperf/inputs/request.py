@@ -10,7 +10,7 @@ from typing import IO, Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from tidlperf.analysis.options import Choice, Options, Way
+from tidlperf.analysis.options import Options, SectionChoice, SectionMethod
 from tidlperf.errors import usage_error
 from tidlperf.files import path_text
 
@@ -45,7 +45,7 @@ class Request(Struct, frozen=True, kw_only=True):
     onnx: Path | None = None
     input_shapes: tuple[tuple[str, tuple[int, ...]], ...] = ()  # each with the name of its input
     calls_per_frame: tuple[tuple[str, float], ...] = ()  # each with the name of its model
-    sections: Choice = Choice()
+    sections: SectionChoice = SectionChoice()
     label: str | None = None
     table_required: bool = True
     shared: bool = False  # the options serve other runs too, and need not all suit this one
@@ -96,7 +96,7 @@ def make_request(
     input_shape: Mapping[str, Sequence[int] | str] | Sequence[int] | Sequence[str] | None = None,
     require_table: bool = True,
     label: str | None = None,
-    by: Way | None = None,
+    by: SectionMethod | None = None,
     sections: Iterable[tuple[str, str]] = (),
     rates: Mapping[str, float] | Iterable[str] | None = None,
     cores: Mapping[str, int] | Iterable[str] | None = None,
@@ -126,7 +126,7 @@ def make_request(
         calls_per_frame=counts,
         table_required=require_table,
         label=label,
-        sections=Choice(by, tuple(sections)),
+        sections=SectionChoice(by, tuple(sections)),
     )
 
 

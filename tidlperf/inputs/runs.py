@@ -13,11 +13,11 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.budget import OF_A_BUDGET, goal_for, judged
+from tidlperf.analysis.budget import BUDGET_WARNING_CODES, goal_for, with_budget_verdict
 from tidlperf.analysis.naming import distinct_names
 from tidlperf.analysis.options import Options
-from tidlperf.analysis.sections.dividing import require_met
-from tidlperf.comparison.compare import CompareResult, compare_results, nothing_shared
+from tidlperf.analysis.sections.dividing import check_section_choice
+from tidlperf.comparison.compare import CompareResult, compare_results, no_shared_total_warning
 from tidlperf.comparison.diff import DiffResult, diff_results
 from tidlperf.errors import InputError, TidlperfError, input_error, usage_error
 from tidlperf.files import cannot_read, decode_text, natural_sort_key, path_text
@@ -53,10 +53,10 @@ def diff_of(before: Loaded, after: Loaded | None = None, limits: Options | None 
     """
     diff = _diff_within_ticket(before) if after is None else _diff_between(before, after)
     side_with_budget = diff.after if diff.after.goal.budget_ms else diff.before
-    after_side = judged(diff.after, goal_for(side_with_budget, limits or Options()))
+    after_side = with_budget_verdict(diff.after, goal_for(side_with_budget, limits or Options()))
     # Replace the diff's warnings about a budget with those of the judgement that was just made.
-    budget_warnings = [warning for warning in after_side.warnings if warning.code in OF_A_BUDGET]
-    other_warnings = [warning for warning in diff.warnings if warning.code not in OF_A_BUDGET]
+    budget_warnings = [warning for warning in after_side.warnings if warning.code in BUDGET_WARNING_CODES]
+    other_warnings = [warning for warning in diff.warnings if warning.code not in BUDGET_WARNING_CODES]
     return replace(diff, after=after_side, warnings=sort_by_severity([*other_warnings, *budget_warnings]))
 
 
@@ -71,7 +71,7 @@ def _diff_between(before: Loaded, after: Loaded) -> DiffResult:
     for run in runs:
         _require_one_network(run)
     sides = {label: run.result.profiles[0] for label, run in zip(_labels_for(runs), runs, strict=True)}
-    raise InputError("no-table", nothing_shared(sides).message)
+    raise InputError("no-table", no_shared_total_warning(sides).message)
 
 
 def _diff_within_ticket(ticket: Loaded) -> DiffResult:
@@ -196,7 +196,7 @@ def _check_shared_options(runs: Sequence[Loaded]) -> list[Notice]:
         raise usage_error(
             "None of these runs has a subgraph or a network {name}.", name=repr(requests[0].options.subgraph)
         )
-    require_met(requests[0].sections, [run.result for run in runs])
+    check_section_choice(requests[0].sections, [run.result for run in runs])
     return unused_option_warnings(unused)
 
 

@@ -243,7 +243,7 @@ def stored_diff(diff: DiffResult) -> StoredDiff:
         pairings += [StoredPairing(name=profile.name, verdict="added") for profile in diff.added]
         pairings += [StoredPairing(name=profile.name, verdict="removed") for profile in diff.removed]
     return recast(
-        _stored_network(diff, diff.worst),
+        _stored_network(diff, diff.worst_network),
         StoredDiff,
         schema=SCHEMA,
         kind="diff",
@@ -260,7 +260,7 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
     overall = network.overall
     latency = network.latency
     # The verdict is usually on the sum of the layers. On several cores they do not add up, and it is on the reference.
-    by_reference = not network.by_work and judgement.on_c7x.level == "network"
+    by_reference = not network.compares_macs and judgement.c7x_total.level == "network"
     reference = judgement.totals.get("network")
     call = judgement.totals.get("call")
     return StoredNetworkDiff(
@@ -292,11 +292,11 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
 
 def _basis(network: NetworkDiff) -> Literal["layers", "network", "work", "call"]:
     """What the diff's verdict is of: the MACs, the whole call, the network's own total, or the sum of its layers."""
-    if network.by_work:
+    if network.compares_macs:
         return "work"
     if not network.judgement.has_layers:
         return "call"
-    return "network" if network.judgement.on_c7x.level == "network" else "layers"
+    return "network" if network.judgement.c7x_total.level == "network" else "layers"
 
 
 def _stored_side(result: Result, profile: Profile, detailed: Profile, *, by_reference: bool) -> StoredSide:
@@ -335,7 +335,7 @@ def _stored_side(result: Result, profile: Profile, detailed: Profile, *, by_refe
 
 def _stored_gone_finding(gone: GoneFinding) -> StoredGoneFinding:
     (stored,) = stored_findings([gone.finding])
-    where = "layers" if gone.in_its_layers else "latency"
+    where = "layers" if gone.is_saving_in_layers else "latency"
     return recast(stored, StoredGoneFinding, measured_saving_ms=gone.saved_ms, measured_on=where)
 
 
@@ -374,7 +374,7 @@ def _stored_layer(change: LayerChange) -> StoredLayerChange:
 
 def _stored_steps(network: NetworkDiff) -> Iterator[StoredStep]:
     """The waterfall's bars. Each gives the indices of the layer or the kind that it stands for, if there is one."""
-    # A bar's `of` is the change object that it stands for, so look that object up by its identity. A layer's change
+    # Look up the change object that a bar stands for by its identity. A layer's change
     # maps to (subgraph index, layer index), and the change of a kind of layer maps to (None, kind index).
     indices: dict[int, tuple[int | None, int | None]] = {}
     for index, kind in enumerate(network.kinds):
@@ -383,7 +383,7 @@ def _stored_steps(network: NetworkDiff) -> Iterator[StoredStep]:
         for index, layer in enumerate(subgraph.layers):
             indices[id(layer)] = (subgraph_number, index)
     for step in network.steps:
-        subgraph_index, part_index = indices.get(id(step.of), (None, None))
+        subgraph_index, part_index = indices.get(id(step.layer_or_kind), (None, None))
         yield recast(step, StoredStep, subgraph=subgraph_index, index=part_index)
 
 

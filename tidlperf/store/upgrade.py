@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.arm import count_on_arm
 from tidlperf.analysis.frames import grown_layers
-from tidlperf.analysis.hardware import Target
+from tidlperf.analysis.hardware import TargetHardware
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.analysis.layers import batch_of
 from tidlperf.analysis.options import Options
@@ -222,7 +222,9 @@ def _with_batch_and_cores(report: StoredReport, number: int, network: StoredNetw
     return replace(
         network,
         batch=batch_of(measured),
-        cores_used=Target(report.clock, report.soc, []).cores_of(model, multi_core=network.conditions.multi_core),
+        cores_used=TargetHardware(report.clock, report.soc, []).cores_of(
+            model, multi_core=network.conditions.multi_core
+        ),
         # In throughput mode a batch runs in rounds, and a table shows only one. The report does not say how many.
         conditions=replace(network.conditions, rounds_unknown=model.inference_mode == THROUGHPUT_MODE),
     )

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import Analysis
 from tidlperf.analysis.inputs import Inputs, TicketNetwork
-from tidlperf.analysis.measure import Measured
-from tidlperf.analysis.sections.dividing import sections_to_send
+from tidlperf.analysis.measure import SubgraphMeasurement
+from tidlperf.analysis.sections.dividing import sections_for_ticket
 from tidlperf.model.types import Model
 from tidlperf.profile.types import evenly_spaced_indices
 from tidlperf.sorting.frames import Frame
@@ -70,9 +70,11 @@ def _model_name(model: Model, models: list[Model]) -> str | None:
 
 def _choose_tables(inputs: Inputs, analysis: Analysis) -> tuple[dict[Frame, Table], list[HeldFrames]]:
     """The tables to send, each labelled with its network and subgraph; and the manifest's list of them."""
-    networks = [network for network in analysis.networks if network.measured]
+    networks = [network for network in analysis.networks if network.measured_subgraphs]
     subgraphs = [
-        (network_number, measured) for network_number, network in enumerate(networks) for measured in network.measured
+        (network_number, measured)
+        for network_number, network in enumerate(networks)
+        for measured in network.measured_subgraphs
     ]
     chosen = _choose_frames([measured for _, measured in subgraphs])
     # This is empty unless the inputs are themselves a ticket.
@@ -84,7 +86,7 @@ def _choose_tables(inputs: Inputs, analysis: Analysis) -> tuple[dict[Frame, Tabl
         logged_count = _frames_logged(measured, from_earlier_ticket.get(networks[network_number].name))
         held_frames.append(HeldFrames(subgraph.name, logged_count, tuple(frames), network_number))
         earlier_counts = _frames_in_earlier_logs(measured)
-        has_mixed_timings = bool(measured.unlike or measured.step)  # frames of unlike kinds, or a lasting change
+        has_mixed_timings = bool(measured.first_unlike_frame or measured.step)  # a step is a lasting change
         for frame_number, frame in frames.items():
             table = frame.table
             label = Label(
@@ -108,7 +110,7 @@ def _ticket_networks(
 
     `is_sample` says that the tables were thinned. Each record then gets timelines, which hold every frame's total.
     """
-    networks = [network for network in analysis.networks if network.measured]
+    networks = [network for network in analysis.networks if network.measured_subgraphs]
     records = []
     for network, profile in zip(networks, analysis.result.profiles, strict=False):
         timelines = None
@@ -124,7 +126,7 @@ def _ticket_networks(
             conditions=network.conditions,
             warnings=tuple(network.warnings),
             sections_by=profile.sections_by,
-            sections=sections_to_send(profile),
+            sections=sections_for_ticket(profile),
             rate_hz=profile.rate_hz,
             timelines=timelines,
         )
@@ -140,7 +142,7 @@ def _ticket_networks(
     return tuple(records)
 
 
-def _frames_logged(measured: Measured, from_ticket: TicketNetwork | None) -> int:
+def _frames_logged(measured: SubgraphMeasurement, from_ticket: TicketNetwork | None) -> int:
     """How many frames the subgraph has in the original log, even if this ticket is made from a ticket."""
     timelines = from_ticket.timelines if from_ticket else None
     if timelines and (timeline := timelines.get(measured.subgraph.name)):
@@ -148,7 +150,7 @@ def _frames_logged(measured: Measured, from_ticket: TicketNetwork | None) -> int
     return measured.selection.numbers[-1]  # frames are numbered from 1, so the last number is their count
 
 
-def _frames_in_earlier_logs(measured: Measured) -> dict[int, int]:
+def _frames_in_earlier_logs(measured: SubgraphMeasurement) -> dict[int, int]:
     """By the index of each log: how many of the subgraph's frames are in the logs before it.
 
     The receiver subtracts this when it shows one log alone, so that the frames are numbered from 1 again.
@@ -183,10 +185,10 @@ def _logs_of_tables(logs: Sequence[Log], tables: dict[Frame, Table]) -> Iterator
             yield Log(log.source, (), replace(log.facts, indicators=indicators))
 
 
-def _choose_frames(subgraphs: Sequence[Measured]) -> list[dict[int, Frame]]:
+def _choose_frames(subgraphs: Sequence[SubgraphMeasurement]) -> list[dict[int, Frame]]:
     """For each subgraph, the frames to send, by their number in the log. If one has too many, all are thinned."""
     # The size of one inference as text, which is one table of each subgraph.
-    inference_bytes = sum(_CELL_BYTES * measured.selection.used[0].table.cells.size for measured in subgraphs)
+    inference_bytes = sum(_CELL_BYTES * measured.selection.used_frames[0].table.cells.size for measured in subgraphs)
     frames_that_fit = _MOST_TEXT_BYTES // max(1, inference_bytes)
     most_frames = max(1, min(_MOST_FRAMES, frames_that_fit))
     all_fit = all(len(measured.selection.frames) <= most_frames for measured in subgraphs)
@@ -199,7 +201,7 @@ def _choose_frames(subgraphs: Sequence[Measured]) -> list[dict[int, Frame]]:
     return chosen
 
 
-def _sample_frames(measured: Measured, numbered: dict[int, Frame], most: int) -> set[Frame]:
+def _sample_frames(measured: SubgraphMeasurement, numbered: dict[int, Frame], most: int) -> set[Frame]:
     """A sample of about `most` frames: evenly spaced ones, the worst outliers, and each run's first warm-up frame.
 
     The receiver discards a run's first frame as warm-up. Sending the real one keeps it from discarding a good frame.
@@ -209,7 +211,7 @@ def _sample_frames(measured: Measured, numbered: dict[int, Frame], most: int) ->
     slowest_first = measured.subgraph.outliers
     outliers = {numbered[outlier.frame] for outlier in slowest_first[:most_outliers]}
     spaced_count = max(1, most - len(outliers) - 1)  # one place is left for a warm-up frame
-    spaced = {selection.used[index] for index in evenly_spaced_indices(len(selection.used), spaced_count)}
+    spaced = {selection.used_frames[index] for index in evenly_spaced_indices(len(selection.used_frames), spaced_count)}
     runs = {frame.run for frame in spaced | outliers}
     # In reverse order, each run's first frame is written last, and so stays.
     first_of_run = {frame.run: frame for frame in reversed(selection.frames) if frame.run in runs}

@@ -66,7 +66,7 @@ def diff_scope(inputs: Inputs, level: RedactionLevel, runs: DiffResult | None) -
         if run_count < 2:
             return None
         return "none, because the logs are not exactly two runs of the same model"
-    has_layer_changes = bool(runs.worst.layers)  # `worst` is the diff of the network that fared worst
+    has_layer_changes = bool(runs.worst_network.layers)
     if has_layer_changes:
         return "run 2 against run 1, in diff.html"
     if level.keeps_architecture:
@@ -288,7 +288,7 @@ def _layers_asked_about(result: Result, asked: Question, change: DiffResult | No
 
 def _layers_slowed_most(second_run: Result, diff: DiffResult) -> list[Layer]:
     """The second run's layers that gained the most time against the first run."""
-    slower = sorted(filter(_may_be_slower, diff.worst.layers), key=lambda change: -change.delta_ms)
+    slower = sorted(filter(_may_be_slower, diff.worst_network.layers), key=lambda change: -change.delta_ms)
     keys = {change.after.key for change in slower[:_LAYERS_OF_EACH] if change.after}
     return [layer for layer in second_run.layers if layer.key in keys]
 

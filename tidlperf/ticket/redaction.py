@@ -17,7 +17,7 @@ from tidlperf import layer_types
 from tidlperf.analysis.arm import reason_of
 from tidlperf.analysis.inputs import Inputs, TicketNetwork
 from tidlperf.analysis.options import Options
-from tidlperf.analysis.sections.outline import OTHER
+from tidlperf.analysis.sections.outline import OTHER_SECTION
 from tidlperf.files import Input, model_name
 from tidlperf.model import config, evaluation
 from tidlperf.model.options import option_name
@@ -140,8 +140,8 @@ class Redactor:
         return {self._text.name("subgraph", name): timeline for name, timeline in timelines.items()}
 
     def _section(self, section: SectionLayers) -> SectionLayers:
-        # OTHER is tidlperf's own name for the layers that no section holds, so it is not private.
-        path = tuple(name if name == OTHER else self._text.name("section", name) for name in section.path)
+        # OTHER_SECTION is tidlperf's own name for the layers that no section holds, so it is not private.
+        path = tuple(name if name == OTHER_SECTION else self._text.name("section", name) for name in section.path)
         return SectionLayers(path, self._text.name("subgraph", section.subgraph), section.layers)
 
     def _carried_warning(self, warning: Notice) -> Notice | None:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from tidlperf.analysis.analyze import analyze
 from tidlperf.analysis.inputs import Inputs, TicketNetwork
-from tidlperf.analysis.options import Choice
+from tidlperf.analysis.options import SectionChoice
 from tidlperf.comparison.diff import DiffResult, diff_results
 from tidlperf.notices import Warn, notice, sort_by_severity
 from tidlperf.profile.network import Profile
@@ -19,7 +19,7 @@ from tidlperf.profile.result import Result
 from tidlperf.profile.types import Layer, LayerKey
 
 
-def two_runs(received: Inputs, result: Result, choice: Choice | None = None) -> DiffResult | None:
+def two_runs(received: Inputs, result: Result, choice: SectionChoice | None = None) -> DiffResult | None:
     """The diff of a ticket's second run against its first. None unless it holds two timed runs of one model."""
     sides = _inputs_of_each_run(received, result)
     if not sides:
@@ -107,7 +107,7 @@ def _with_only_its_traces(side: Result, received: Inputs, number: int) -> Result
 
 def with_note_on(runs: DiffResult | None, result: Result) -> Result:
     """The joint report, with a note that gives the change in latency. `runs` is the diff of the two runs, if any."""
-    latency = runs.worst.latency if runs else None
+    latency = runs.worst_network.latency if runs else None
     if not (runs and latency):
         return result
     notes = [notice(Warn.TWO_RUNS, change=latency.change, verdict=latency.verdict)]

@@ -9,7 +9,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from tidlperf.analysis.budget import deciding_bound, frames_over, judged_at
+from tidlperf.analysis.budget import deciding_bound_phrase, frames_over_warning, judged_frame_phrase
 from tidlperf.messages import Audience
 from tidlperf.profile.doubts import doubt_message, with_effect
 from tidlperf.profile.result import MEDIAN, Budget, LateFrameCause, LateFrames, Result
@@ -48,7 +48,7 @@ def verdict_of(result: Result, audience: Audience, *, latency_is_shown: bool = F
     # Only a report of one network has a latency line. That line differs from the judged time if the verdict rests
     # on a bound instead, or includes a wait for other networks.
     has_latency_line = latency_is_shown and result.sole_profile is not None and result.sole_profile.latency is not None
-    time_is_shown = has_latency_line and not (deciding_bound(budget) or budget.wait_ms)
+    time_is_shown = has_latency_line and not (deciding_bound_phrase(budget) or budget.wait_ms)
     time_sentence = ""
     if not (time_is_shown or _rests_on_floors(result, budget)):
         time_sentence = _time_judged(result, budget)
@@ -88,7 +88,7 @@ def _under_one_label(label: str, texts: Iterable[str]) -> list[Line]:
 def late_frames(result: Result) -> Sequence[LateFrames]:
     """The late frames, grouped by their cause. Empty if the typical frame is late too, since then none stands out."""
     budget = result.budget
-    if not (budget and frames_over(budget)) or budget.frame_ms > budget.budget_ms:
+    if not (budget and frames_over_warning(budget)) or budget.frame_ms > budget.budget_ms:
         return ()
     return budget.late
 
@@ -119,7 +119,7 @@ def _why_late(result: Result, late: LateFrames) -> str:
 
 def _caveats(result: Result, budget: Budget, audience: Audience) -> Iterator[str]:
     """The sentences that follow the verdict: the frames that are over, what it could not count, and what it assumes."""
-    late_warning = frames_over(budget)
+    late_warning = frames_over_warning(budget)
     if late_warning and (budget.frames or 0) > 1 and budget.frames_over != budget.frames:  # some are late, but not all
         yield audience.say(late_warning.message)
     if budget.met is None or not result.origin.measured:
@@ -180,7 +180,7 @@ def _time_judged(result: Result, budget: Budget) -> str:
     titles = [result.profiles[number].title for number in budget.networks]
     names = [title for title in titles if title]
     ms = budget.judged_ms or budget.frame_ms
-    if bound := deciding_bound(budget):
+    if bound := deciding_bound_phrase(budget):
         took = bound  # such as "at least 12.000 ms"
     elif result.round_times or not result.application:
         took = phrases.timed_as(ms, budget.basis)
@@ -193,7 +193,7 @@ def _time_judged(result: Result, budget: Budget) -> str:
     else:
         subject = names[0] if names else "It"
     wait = f", with a wait of {millis(budget.wait_ms)} ms" if budget.wait_ms and budget.judged_ms else ""
-    return f"{subject} takes {took}{judged_at(result, budget)}{wait}."
+    return f"{subject} takes {took}{judged_frame_phrase(result, budget)}{wait}."
 
 
 def _why_unjudged(result: Result, budget: Budget, audience: Audience) -> str:
@@ -228,13 +228,13 @@ def _how_it_missed(result: Result, budget: Budget, time_sentence: str) -> list[s
         return ["The calls cannot keep up with their rate."]
     too_slow = f"{short_millis(budget.needed_ms)} ms too slow"
     if not time_sentence:
-        too_slow += judged_at(result, budget)
+        too_slow += judged_frame_phrase(result, budget)
         if budget.basis == "estimate":
             too_slow += ", by the estimate"
     # `needed_ms` is the proven part of the excess. For an estimate, it leaves out the implausible layers.
     excess_ms = (budget.judged_ms or budget.frame_ms) - budget.budget_ms
     if "estimate" in budget.doubts and excess_ms - budget.needed_ms > _ROUNDING_MS:
         return [time_sentence, f"Even without the implausible estimate, it is {too_slow}."]
-    if is_too_low(budget) or deciding_bound(budget):
+    if is_too_low(budget) or deciding_bound_phrase(budget):
         return [time_sentence, f"At least {too_slow}."]
     return [time_sentence, f"{too_slow}."]

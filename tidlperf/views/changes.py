@@ -8,8 +8,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tidlperf.analysis.budget import judged_at
-from tidlperf.analysis.findings.rule import BY_ESTIMATES
+from tidlperf.analysis.budget import judged_frame_phrase
+from tidlperf.analysis.findings.rule import BY_ESTIMATES_PREFIX
 from tidlperf.analysis.plan import pool_of
 from tidlperf.messages import Audience, Message
 from tidlperf.profile.result import Budget, Experiment, Finding, Result, SmallerInput
@@ -99,7 +99,7 @@ def _plan_that_fits(result: Result, budget: Budget, count_if_each_saves_most: in
     worst_case_ms = counted[-1].most_left_ms
     certainty = "should" if count_if_each_saves_least else "may"
     text = f"With {_first_changes(count)} it {certainty} fit"
-    percentile_suffix = judged_at(result, budget)  # such as " at p95"
+    percentile_suffix = judged_frame_phrase(result, budget)  # such as " at p95"
     # If no saving has a lower bound, the worst case is just today's latency, so no range is given.
     has_lower_bound = any(change.min_saving_ms for change in counted)
     if best_case_ms and worst_case_ms and has_lower_bound:
@@ -163,7 +163,7 @@ def how_to(result: Result, finding: Finding, audience: Audience) -> Iterator[Lin
     if finding.paste or is_a_question:
         # Drop the message's remedy. The code to paste, or a question's ticket command, is shown instead.
         advice = Message(advice.fact)
-    evidence = finding.message.removeprefix(BY_ESTIMATES)  # the report's heading already says that these are estimates
+    evidence = finding.message.removeprefix(BY_ESTIMATES_PREFIX)  # the report's heading already says so
     if finding.basis == "inferred":
         evidence = f"{evidence.removesuffix('.')} (inferred)."
     number = result.findings.index(finding) + 1
@@ -205,7 +205,7 @@ def experiment_text(result: Result, experiment: Experiment, *, with_reason: bool
 
 def question_lines(result: Result, most: int | None) -> Iterator[Line]:
     for number, finding in enumerate(result.findings_without_fix[:most]):
-        text = phrases.of_network(finding, result, finding.message.removeprefix(BY_ESTIMATES))
+        text = phrases.of_network(finding, result, finding.message.removeprefix(BY_ESTIMATES_PREFIX))
         if finding.max_saving_ms:
             inferred = " (inferred)" if finding.basis == "inferred" else ""
             text += f" That costs up to {short_millis(finding.max_saving_ms)} ms{inferred}."

@@ -456,14 +456,16 @@ def plot_waterfall(diff: NetworkDiff, axes: Axes) -> Axes:
 
     A step is a layer, a kind of layer, or a remainder. A remainder is grey, and an unproven change is hatched.
     """
-    if diff.by_work:  # only MACs were compared
+    if diff.compares_macs:
         return _show_why_empty(axes, "One side or both have no times. See their work by section.")
     steps = shown_steps(diff)
     labels = [_escaped(step_label(step)) for step in steps] + ["total change"]
     deltas = [step.delta_ms for step in steps] + [diff.overall.delta_ms]
-    unproven = [isinstance(step.of, LayerChange) and step.of.verdict == "unknown" for step in steps]
+    unproven = [
+        isinstance(step.layer_or_kind, LayerChange) and step.layer_or_kind.verdict == "unknown" for step in steps
+    ]
     unproven.append(diff.overall.verdict == "unknown")
-    names_a_cause = [step.explains for step in steps] + [True]
+    names_a_cause = [step.names_a_cause for step in steps] + [True]
     colours = [_step_colour(delta, explains=explains) for delta, explains in zip(deltas, names_a_cause, strict=True)]
     bars = axes.barh(range(len(labels)), deltas, left=[step.start_ms for step in steps] + [0], color=colours)
     for place, bar in enumerate(compress(bars, unproven)):

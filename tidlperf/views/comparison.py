@@ -11,9 +11,9 @@ from typing import TypeVar
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.analysis.budget import frames_over
+from tidlperf.analysis.budget import frames_over_warning
 from tidlperf.comparison.compare import ComparedRun, CompareResult, MovedLayer, MovedSection
-from tidlperf.comparison.judge import on_the_change
+from tidlperf.comparison.judge import doubts_spoiling_comparison
 from tidlperf.messages import Audience
 from tidlperf.model.names import familiar_name
 from tidlperf.notices import merge_across_runs
@@ -78,7 +78,7 @@ def _verdict_text(run: ComparedRun) -> str | None:
     if not latency:  # the run has no time, only its work in MACs
         return "too much work" if run.budget and run.budget.met is False else "work only"
     # This is None for the baseline, and for a run that shares no time with the baseline.
-    latency_change = run.judgement.latency if run.judgement and run.judgement.timed else None
+    latency_change = run.judgement.latency if run.judgement and run.judgement.has_real_times else None
     if latency_change is None or latency_change.verdict == "unknown":
         if latency_change:
             doubts = latency_change.doubts
@@ -86,7 +86,7 @@ def _verdict_text(run: ComparedRun) -> str | None:
             doubts = tuple(doubt for doubt in latency.doubts if doubt in run.profile.doubts)
         if doubts:
             # Doubts come gravest first. Prefer one that bears on the comparison.
-            gravest = (on_the_change(doubts) or doubts)[0]
+            gravest = (doubts_spoiling_comparison(doubts) or doubts)[0]
             return DOUBT_DETAILS[gravest].word
     if not latency_change:
         return None
@@ -105,7 +105,7 @@ def budget_verdict(run: ComparedRun) -> str:
     if not (budget := run.budget):
         return ""
     text = _BUDGET_VERDICTS[budget.met]
-    if frames_over(budget):
+    if frames_over_warning(budget):
         text += f"; {budget.frames_over:,} of {budget.frames:,} over, worst {millis(budget.worst_ms)}"
     return text
 

@@ -1,8 +1,7 @@
 """A diff as a document: the answer, then the sections and layers that explain it. With its tables' columns.
 
-A diff `by_work` compares MACs, because a side has no times for its layers. It has only floors, which are times at the
-hardware's peak rates. `same_part` says that both runs cover the same subgraphs. A step is one bar of the waterfall,
-which divides the change among layers or kinds.
+A diff compares MACs where a side has no times for its layers. It has only floors, which are times at the
+hardware's peak rates. A step is one bar of the waterfall, which divides the change among layers or kinds.
 """
 
 from collections import Counter
@@ -21,7 +20,7 @@ from tidlperf.comparison.diff import (
     SubgraphChange,
     WaterfallStep,
 )
-from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, TotalChange, on_the_change
+from tidlperf.comparison.judge import LEAST_TOTAL_CHANGE, TotalChange, doubts_spoiling_comparison
 from tidlperf.comparison.significance import frames_needed
 from tidlperf.messages import Audience
 from tidlperf.model.names import familiar_name
@@ -324,7 +323,7 @@ def _build_changes(diff: NetworkDiff) -> list[str]:
 
 def _effect_on_time(diff: NetworkDiff) -> str:
     total = diff.latency
-    if not (total and diff.same_part) or total.verdict == "unknown" or total.change is None:
+    if not (total and diff.covers_same_subgraphs) or total.verdict == "unknown" or total.change is None:
         return "change in time unknown"
     estimated = " by the compiler's estimates" if "estimate" in total.doubts else ""
     if total.verdict == "same":
@@ -337,9 +336,9 @@ def headline(diff: NetworkDiff, audience: Audience) -> str:
 
     If a part of the latency got slower, such as the layers, that is named too, since a gate checks each part.
     """
-    if not diff.same_part:
+    if not diff.covers_same_subgraphs:
         return phrases.titled(diff.after, "Unknown: the two runs do not cover the same subgraphs.")
-    if diff.by_work and not diff.latency:
+    if diff.compares_macs and not diff.latency:
         text = _work_headline(diff)
         if diff.sets_a_time_beside_a_floor:  # one side was measured, and the other has only floors
             text = f"{_measurement_and_floor(diff)} {text}"
@@ -358,7 +357,7 @@ def headline(diff: NetworkDiff, audience: Audience) -> str:
     if (gain := diff.judgement.throughput_change) is not None:  # the batch size changed
         batches = f"a batch of {diff.after.batch}, not {diff.before.batch}"
         text += f" With {batches}, that is {signed_percent(gain)} in items per second."
-    if diff.by_work:
+    if diff.compares_macs:
         text += f" {_work_headline(diff)}"
     return phrases.titled(diff.after, text)
 
@@ -376,7 +375,7 @@ def _verdict_ending(total: TotalChange, frames: int, audience: Audience) -> str:
         if abs(total.change or 0) < LEAST_TOTAL_CHANGE:
             return ", which is under the 1% threshold."
         return ", which is within the noise of these frames."
-    if doubts := on_the_change(total.doubts):  # the doubts that bear on a comparison, the gravest first
+    if doubts := doubts_spoiling_comparison(total.doubts):  # the doubts that bear on a comparison, the gravest first
         return f", but {audience.say(doubt_message(doubts[0]))}"
     if total.p_value is not None:  # there were frames enough for the significance test, and it failed
         return ", but the frames vary too much to prove it. Capture more."
@@ -424,7 +423,7 @@ def total_grid(diff: NetworkDiff) -> Grid:
 
 def subgraph_grid(diff: NetworkDiff) -> list[Grid]:
     """The table of subgraphs, or no table for a lone subgraph, whose change is the total's."""
-    if len(diff.subgraphs) <= 1 or not diff.same_part or diff.by_work:
+    if len(diff.subgraphs) <= 1 or not diff.covers_same_subgraphs or diff.compares_macs:
         return []
     return [SUBGRAPH_CHANGES.grid(diff.subgraphs, SUBGRAPH_CHANGES.by_key)]
 
@@ -438,7 +437,7 @@ def section_grid(whole: DiffResult, diff: NetworkDiff, most: int | None = None) 
 
     def size_of_change(section: SectionChange) -> float:
         """The size of its change, in MACs or ms; 0 for one that is not worth showing."""
-        if diff.by_work:
+        if diff.compares_macs:
             return abs((section.after_macs or 0) - (section.before_macs or 0))
         is_small_and_unproven = section.verdict == "unknown" and abs(section.delta_ms) < least_ms
         if section.verdict == "same" or is_small_and_unproven:
@@ -450,7 +449,7 @@ def section_grid(whole: DiffResult, diff: NetworkDiff, most: int | None = None) 
         most = min(most, len(changed))
     shown = largest(diff.sections, size_of_change, most)
     rows = [replace(section, name=name) for section, name in zip(shown, indented(shown), strict=True)]
-    if diff.by_work:
+    if diff.compares_macs:
         return SECTION_CHANGES.grid(rows, ("name", "before_macs", "after_macs", "work_change"))
     grid = SECTION_CHANGES.grid(rows, ("name", *_FIGURES))
     anchors = section_anchors(whole.after)
@@ -464,13 +463,13 @@ def section_grid(whole: DiffResult, diff: NetworkDiff, most: int | None = None) 
 
 def step_label(step: WaterfallStep) -> str:
     """The name of a waterfall's step: a layer, a kind of layer, a change in the calls, or what remains."""
-    if isinstance(step.of, LayerChange):
-        if not step.of.name:
-            return f"layer {layer_label(step.of)}"
-        name = printable(familiar_name(step.of.name))
-        return f"{keep_end(name, 28)} ({layer_label(step.of)})"
-    if step.of:
-        return step.of.kind
+    if isinstance(step.layer_or_kind, LayerChange):
+        if not step.layer_or_kind.name:
+            return f"layer {layer_label(step.layer_or_kind)}"
+        name = printable(familiar_name(step.layer_or_kind.name))
+        return f"{keep_end(name, 28)} ({layer_label(step.layer_or_kind)})"
+    if step.layer_or_kind:
+        return step.layer_or_kind.kind
     if step.what == "calls":
         return "more calls" if step.delta_ms > 0 else "fewer calls"
     return f"all others ({step.count:,})" if step.what == "others" else "left over"
@@ -483,7 +482,7 @@ def shown_steps(diff: NetworkDiff) -> list[WaterfallStep]:
 
 def step_grids(networks: Iterable[NetworkDiff]) -> dict[int, Grid]:
     """A table for each network whose steps name a cause of the change, by the network's number on the newer side."""
-    with_steps = [diff for diff in networks if any(step.explains for step in diff.steps)]
+    with_steps = [diff for diff in networks if any(step.names_a_cause for step in diff.steps)]
     grids = {diff.after.number: _step_grid(diff) for diff in with_steps}
     for diff in with_steps:
         if shown_steps(diff)[-1].what == "residue":
@@ -495,8 +494,8 @@ def step_grids(networks: Iterable[NetworkDiff]) -> dict[int, Grid]:
 
 def _step_grid(diff: NetworkDiff) -> Grid:
     """The table of the kinds or layers that explain the change. Its rows add up to the change in the layers' total."""
-    layers = [step.of for step in diff.steps if isinstance(step.of, LayerChange)]
-    if kinds := [step.of for step in diff.steps if isinstance(step.of, KindChange)]:
+    layers = [step.layer_or_kind for step in diff.steps if isinstance(step.layer_or_kind, LayerChange)]
+    if kinds := [step.layer_or_kind for step in diff.steps if isinstance(step.layer_or_kind, KindChange)]:
         grid = KIND_CHANGES.grid(kinds, KIND_CHANGES.by_key)
     elif layers:
         keys = ("label", "short_name", "before_cycles", "after_cycles", "delta_ms", "change", "verdict")
@@ -506,7 +505,7 @@ def _step_grid(diff: NetworkDiff) -> Grid:
     # The alignment "n" marks the column of names.
     name_column = grid.align.index("n") if "n" in grid.align else 0
     for step in shown_steps(diff):
-        if step.of is None:  # a step such as "all others" is no layer or kind, so it has no row yet
+        if step.layer_or_kind is None:  # a step such as "all others" is no layer or kind, so it has no row yet
             cells = {grid.headers[name_column]: step_label(step), "Change ms": signed_ms(step.delta_ms)}
             grid.rows.append([cells.get(header, "") for header in grid.headers])
     return grid
@@ -522,7 +521,7 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
         yield Line(", ".join(accuracy), label="Accuracy")
     has_call_from_result_yaml = diff.before.call_is_from_result or diff.after.call_is_from_result
     # These lines say what each side's time rests on, so they need a time on at least one side.
-    if not diff.by_work or has_call_from_result_yaml or diff.sets_a_time_beside_a_floor:
+    if not diff.compares_macs or has_call_from_result_yaml or diff.sets_a_time_beside_a_floor:
         yield Line(_what_was_captured(diff.before), label="Before")
         yield Line(_what_was_captured(diff.after), label="After")
     layers = diff.layers
@@ -556,7 +555,7 @@ def _fixed_finding(gone: GoneFinding, diff: NetworkDiff) -> str:
     title = f"Was: {gone.finding.title}"
     if saved is None:
         return f"{title}. {expected}, and these runs cannot show what it saved."
-    where = "its layers" if gone.in_its_layers else "the latency"
+    where = "its layers" if gone.is_saving_in_layers else "the latency"
     how = "measured" if diff.after.origin.measured else "by the estimates"
     direction = "fell" if saved >= 0 else "rose"
     return f"{title}. {expected}; {how}, {where} {direction} by {millis(abs(saved))} ms."

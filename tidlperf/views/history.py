@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from tidlperf.comparison.compare import CompareResult
 from tidlperf.comparison.history import ChangePoint, RunHistory
-from tidlperf.comparison.judge import on_the_change
+from tidlperf.comparison.judge import doubts_spoiling_comparison
 from tidlperf.comparison.trends import MoveKind
 from tidlperf.model.config import takes_name_list
 from tidlperf.profile.doubts import DOUBT_DETAILS, may_be_too_high
@@ -158,7 +158,7 @@ def _in_which_layers(point: ChangePoint) -> str:
 
 def _caveats(point: ChangePoint) -> str:
     """The gravest doubt about a change, and whether no later run confirms it, in brackets. Empty with neither."""
-    doubts = on_the_change(point.doubts)  # those that bear on a comparison of two runs, the gravest first
+    doubts = doubts_spoiling_comparison(point.doubts)  # those that bear on a comparison of two runs, the gravest first
     if point.change > 0:
         # Unmeasured time could only make a slowdown larger, so keep only the doubts that could overstate it.
         doubts = may_be_too_high(doubts)

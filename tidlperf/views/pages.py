@@ -422,7 +422,7 @@ def diff_page(diff: DiffResult, top: int) -> Page:
         _files(diff.after.inputs),
     ]
     items = list(_with_facts_aligned(items))
-    waterfall = _waterfall(diff.worst)
+    waterfall = _waterfall(diff.worst_network)
     if waterfall and not has_several_networks(diff):
         items = [Panels([Panel("changed", "What changed", items), Panel("waterfall", _EXPLANATION, waterfall)])]
     parts = [Part(None, [*_alerts(invalid), *banners, *_alerts(others), *items], "verdict"), *_diff_details(diff)]
@@ -436,16 +436,16 @@ def _is_a_verdict(item: Item) -> bool:
 
 def _waterfall(network: NetworkDiff) -> list[Item]:
     """The waterfall chart, whose steps are the layers or kinds that changed. Empty where no step names a cause."""
-    if not any(step.explains for step in network.steps):
+    if not any(step.names_a_cause for step in network.steps):
         return []
     return [Charts([Chart(draw=partial(charts.plot_waterfall, network), height=1.1 + 0.3 * len(network.steps))])]
 
 
 def _diff_banner(diff: DiffResult, headline: str) -> Banner:
     """The headline, in the colour of its verdict: slower as a missed budget, and faster as a met one."""
-    worst = diff.worst  # the network with the worst verdict
-    # Without `same_part`, the two runs cover different subgraphs, so their latencies cannot be compared.
-    verdict = worst.latency.verdict if worst.latency and worst.same_part else "unknown"
+    worst = diff.worst_network
+    # If the two runs cover different subgraphs, their latencies cannot be compared.
+    verdict = worst.latency.verdict if worst.latency and worst.covers_same_subgraphs else "unknown"
     if verdict == "slower":
         return Banner("missed", headline)
     if verdict == "faster":
@@ -472,8 +472,10 @@ def _diff_details(diff: DiffResult) -> Iterator[Part]:
     for network in diff.networks:
         whose = f" in {network.after.name}" if several else ""
         waterfall = _waterfall(network)
-        # Both runs must cover the same subgraphs, and have layers with times. `by_work` means that only MACs compare.
-        layers_are_comparable = network.same_part and network.judgement.has_layers and not network.by_work
+        # Both runs must cover the same subgraphs, and have layers with times.
+        layers_are_comparable = (
+            network.covers_same_subgraphs and network.judgement.has_layers and not network.compares_macs
+        )
         if several and waterfall:  # a lone network's waterfall stands at the top of the page
             yield Part(_EXPLANATION + whose, waterfall)
         elif layers_are_comparable and not network.steps:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from tidlperf.analysis.findings import arm_side, around, layer_advice, memory, network, thread_use, unusually_slow
 from tidlperf.analysis.findings.experiments import experiments_for
 from tidlperf.analysis.findings.optimizer_calls import is_optimizer_call, optimizer_call
-from tidlperf.analysis.findings.rule import Context, Found, Rule
+from tidlperf.analysis.findings.rule import Context, RankedFinding, Rule
 from tidlperf.board.releases import version_named
 from tidlperf.model.types import Model, Release
 from tidlperf.profile.network import Profile
@@ -21,16 +21,16 @@ from tidlperf.profile.types import LayerKey
 RULES: tuple[Rule, ...] = (
     *around.RULES,
     *layer_advice.RULES,
-    *memory.ON_CHIP,
+    *memory.ON_CHIP_RULES,
     *unusually_slow.RULES,
     *memory.RULES,
     *network.RULES,
-    *unusually_slow.HINTS,
+    *unusually_slow.HINT_RULES,
     *arm_side.RULES,
     *thread_use.RULES,
 )
-BY_CODE = {rule.code: rule for rule in RULES}
-_LEADING = [rule.code for rule in RULES if rule.leads]
+RULES_BY_CODE = {rule.code: rule for rule in RULES}
+_LEADING = [rule.code for rule in RULES if rule.is_listed_first]
 _SMALL_CHANGE = 0.1  # a change is small if its stake is under this share of the largest one
 
 
@@ -38,7 +38,7 @@ def with_advice(result: Result) -> Result:
     """The result with the findings and the experiments of every network."""
     in_ticket = result.redaction is not None
     contexts = [_context_of(profile, result) for profile in result.profiles]
-    found: list[Found] = []
+    found: list[RankedFinding] = []
     for context in contexts:
         applied = [rule.apply(context, in_ticket=in_ticket) for rule in _rules_for(context.profile)]
         found += _one_for_each_change(item for item in applied if item)
@@ -66,7 +66,7 @@ def _context_of(profile: Profile, result: Result) -> Context:
     return Context(
         profile,
         _with_version(profile.model, profile),
-        beside=_networks_beside(result, profile),
+        other_networks_on_board=_networks_beside(result, profile),
         application=result.application if has_run else None,
         networks_in_log=networks_in_log,
         has_arm_profile="arm-profile" in file_kinds,
@@ -125,9 +125,9 @@ def _networks_beside(result: Result, profile: Profile) -> list[Profile]:
     return beside
 
 
-def _one_for_each_change(found: Iterable[Found]) -> Iterator[Found]:
+def _one_for_each_change(found: Iterable[RankedFinding]) -> Iterator[RankedFinding]:
     """The findings, with those that advise the same change merged into the one that has the most layers."""
-    by_change: dict[Hashable, list[Found]] = {}
+    by_change: dict[Hashable, list[RankedFinding]] = {}
     for item in found:
         # A finding with no known fix has no `change`, so its own code keeps it apart from the others.
         change = (item.finding.change or item.finding.code, item.finding.paste, item.pool)
@@ -138,7 +138,7 @@ def _one_for_each_change(found: Iterable[Found]) -> Iterator[Found]:
             yield main
             continue
         finding = _merged(main.finding, [item.finding for item in others])
-        yield replace(main, finding=finding, stake=finding.max_saving_cycles or main.stake)
+        yield replace(main, finding=finding, ranking_cycles=finding.max_saving_cycles or main.ranking_cycles)
 
 
 def _merged(main: Finding, others: Sequence[Finding]) -> Finding:
@@ -157,7 +157,7 @@ def _merged(main: Finding, others: Sequence[Finding]) -> Finding:
     return merged
 
 
-def _in_table_order(found: Sequence[Found]) -> list[Finding]:
+def _in_table_order(found: Sequence[RankedFinding]) -> list[Finding]:
     """The findings in the report's order: those whose rule leads, large changes, small changes, and then questions.
 
     A change is a finding with a fix, and a question is one without. Among the large changes, and among the small, the
@@ -165,12 +165,14 @@ def _in_table_order(found: Sequence[Found]) -> list[Finding]:
     """
     leading = [item for item in found if item.finding.code in _LEADING]
     leading.sort(key=lambda item: _LEADING.index(item.finding.code))
-    by_stake = sorted((item for item in found if item.finding.code not in _LEADING), key=lambda item: -item.stake)
+    by_stake = sorted(
+        (item for item in found if item.finding.code not in _LEADING), key=lambda item: -item.ranking_cycles
+    )
     questions = [item for item in by_stake if not item.finding.needs]
     changes = [item for item in by_stake if item.finding.needs]
     # `FixEffort` lists the efforts from the least up. The sort is stable, so equal efforts stay ordered by stake.
     changes.sort(key=lambda item: get_args(FixEffort).index(item.finding.needs))
-    largest_stake = max((item.stake for item in found if item.finding.needs), default=0)
-    large = [item for item in changes if item.stake >= _SMALL_CHANGE * largest_stake]
-    small = [item for item in changes if item.stake < _SMALL_CHANGE * largest_stake]
+    largest_stake = max((item.ranking_cycles for item in found if item.finding.needs), default=0)
+    large = [item for item in changes if item.ranking_cycles >= _SMALL_CHANGE * largest_stake]
+    small = [item for item in changes if item.ranking_cycles < _SMALL_CHANGE * largest_stake]
     return [item.finding for item in (*leading, *large, *small, *questions)]

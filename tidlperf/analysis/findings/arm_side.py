@@ -1,7 +1,7 @@
 """Time outside the layers: nodes on Arm, subgraph breaks and copies.
 
 A node of the model runs on Arm when TIDL does not take it. Such a node "breaks" the model if it lies between two
-subgraphs. A hit's `stake` is a guess at its cycles, which only ranks a finding that has no saving.
+subgraphs.
 """
 
 import re
@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.fixes import Fix, first_release, optimizer
+from tidlperf.analysis.findings.fixes import Fix, first_release, optimizer_fix
 from tidlperf.analysis.findings.optimizer_calls import (
     EVEN_TO_ODD,
     MEAN_BY_AXIS,
@@ -71,7 +71,7 @@ def _guessed_cycles(context: Context, count: int, breaking: int) -> float:
     node_count = context.profile.environment.total_nodes or partition.node_count or len(partition.nodes) or count
     if not breaking and count < _MANY_NODES * node_count:
         return 0
-    guess = context.total * (_ARM_SLOWDOWN * count / node_count)
+    guess = context.total_cycles * (_ARM_SLOWDOWN * count / node_count)
     return min(guess, _untimed_cycles(context) or guess)
 
 
@@ -120,7 +120,13 @@ def _fallback(context: Context) -> Hit | None:
     saving = _profiled_cycles(context, nodes) if times_ms else _untimed_cycles(context)
     evidence: Evidence = {"count": count, "breaking": breaking, "subgraphs": subgraphs}
     fix = _NONE_OFFLOADED if _none_offloaded(context) else _deny_list_fix(context, count)
-    return Hit(saving=saving, evidence=evidence, words=words, fix=fix, stake=_guessed_cycles(context, count, breaking))
+    return Hit(
+        saving=saving,
+        evidence=evidence,
+        template_words=words,
+        fix=fix,
+        ranking_cycles=_guessed_cycles(context, count, breaking),
+    )
 
 
 def _reason_sentences(nodes: Sequence[ArmNode]) -> list[str]:
@@ -194,7 +200,9 @@ def _at_limit(context: Context) -> Hit | None:
     if not (on_arm and limit <= count < _MOST_SUBGRAPHS):  # at _MOST_SUBGRAPHS, the limit cannot be raised
         return None
     # The stake is half of the guess for all the nodes on Arm.
-    return Hit(evidence={"count": count}, stake=_guessed_cycles(context, profile.nodes_on_arm or 1, breaking=1) / 2)
+    return Hit(
+        evidence={"count": count}, ranking_cycles=_guessed_cycles(context, profile.nodes_on_arm or 1, breaking=1) / 2
+    )
 
 
 @RULES.add(
@@ -212,7 +220,8 @@ def _at_limit(context: Context) -> Hit | None:
 )
 def _many(context: Context) -> Hit | None:
     count = _subgraph_count(context)
-    if count <= _FEW_SUBGRAPHS or "arm-fallback" in context.fired:  # that finding already names the breaks
+    if count <= _FEW_SUBGRAPHS or "arm-fallback" in context.earlier_finding_codes:
+        # That finding already names the breaks.
         return None
     call = context.profile.call
     saving = None
@@ -248,7 +257,7 @@ def _detection(context: Context) -> Hit | None:
     saving = _profiled_cycles(context, tail) or None
     if saving is None and len(tail) == len(nodes):  # no other node on Arm shares the untimed part
         saving = _untimed_cycles(context)
-    return Hit(saving=saving, evidence=evidence, stake=_guessed_cycles(context, len(tail), breaking=0) / 2)
+    return Hit(saving=saving, evidence=evidence, ranking_cycles=_guessed_cycles(context, len(tail), breaking=0) / 2)
 
 
 class _Repair(Struct, frozen=True):
@@ -332,7 +341,7 @@ def _older_pass_is_safe(context: Context) -> bool:
     pools = [_kernel_and_strides(node) for node in context.profile.arm_nodes if node.op == "MaxPool"]
     pools += [
         (set(layer.kernel), set(layer.stride or ()))
-        for layer in context.structure
+        for layer in context.layers_timed_or_not
         if layer.type == layer_types.POOLING and layer.kernel and layer.pooling != "Average"
     ]
     return all(_older_pass_takes(kernel, strides) for kernel, strides in pools if max(kernel, default=0) > 3)
@@ -360,7 +369,7 @@ def _sides(text: str) -> set[int]:
     "MaxPool over 3x3 with an odd kernel and stride 1. From 11.2, so is such a MaxPool with any kernel and stride 2. "
     "A QDQ model is left out where the optimizer would skip it",
     message="An optimizer pass can rewrite {count:#node} on Arm ({ops:list}).",
-    fix=optimizer(_REWRITE, "Run the passes that fit those nodes."),
+    fix=optimizer_fix(_REWRITE, "Run the passes that fit those nodes."),
     source=sources.PASSES,
     pool="arm",
 )
@@ -374,7 +383,7 @@ def _repairable(context: Context) -> Hit | None:
     ops = tuple(dict.fromkeys(node.op for node in nodes if node.op))
     passes = dict.fromkeys((repair.name for repair in repairs.values()), True)
     conditions = " ".join(dict.fromkeys(repair.condition for repair in repairs.values()))
-    fix = optimizer(_REWRITE, "", conditions, **passes)
+    fix = optimizer_fix(_REWRITE, "", conditions, **passes)
     releases = [repair.since for repair in repairs.values() if repair.since]
     since = first_release(fix, max(releases, default=None))
     if skips_as_qdq(context.model, since):
@@ -386,7 +395,7 @@ def _repairable(context: Context) -> Hit | None:
         fix=fix,
         since=since,
         # This is the stake of `arm-fallback` plus 1, so that this ready-made fix ranks just above that finding.
-        stake=_guessed_cycles(context, context.profile.nodes_on_arm or len(nodes), breaking) + 1,
+        ranking_cycles=_guessed_cycles(context, context.profile.nodes_on_arm or len(nodes), breaking) + 1,
     )
 
 

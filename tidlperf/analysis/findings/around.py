@@ -28,10 +28,10 @@ _TO_MEND_A_PIPELINE = "Do less there, or move it to one of the SoC's accelerator
     "runs at a camera's 25, 30, 50 or 60 fps. The saving is the largest stage, or else all the rest",
     message="The network is {network_ms:.1f} ms of the application's {frame_ms:.1f} ms frame.{largest}",
     fix=Fix("setting", "Speed up the application", "{step}"),
-    source=sources.OURS,
+    source=sources.OWN_COMPARISON,
     basis="inferred",
     pool="application",
-    leads=True,
+    is_listed_first=True,
 )
 def _outside_the_network(context: Context) -> Hit | None:
     application, profile = context.application, context.profile
@@ -58,7 +58,7 @@ def _outside_the_network(context: Context) -> Hit | None:
     if stage and (not is_pipeline or stage.ms >= _SETS_THE_RATE * application.frame_ms):
         saving_ms = min(saving_ms, stage.ms)
         words["step"] = _TO_MEND_A_LOOP if application.source == "profile-loop" else _TO_MEND_A_PIPELINE
-    return Hit(saving=to_cycles(saving_ms, profile.clock.mhz), evidence=evidence, words=words)
+    return Hit(saving=to_cycles(saving_ms, profile.clock.mhz), evidence=evidence, template_words=words)
 
 
 @RULES.add(
@@ -76,7 +76,7 @@ def _outside_the_network(context: Context) -> Hit | None:
     source=sources.TENSORS,
     basis="inferred",
     pool="arm",
-    leads=True,
+    is_listed_first=True,
 )
 def _outside_tidl(context: Context) -> Hit | None:
     profile, call = context.profile, context.profile.call
@@ -93,4 +93,6 @@ def _outside_tidl(context: Context) -> Hit | None:
     else:
         offloaded = ", in any nodes on Arm or around them"
     evidence: Evidence = {"outside_ms": outside_ms, "call_ms": call.ms}
-    return Hit(saving=to_cycles(outside_ms, profile.clock.mhz), evidence=evidence, words={"offloaded": offloaded})
+    return Hit(
+        saving=to_cycles(outside_ms, profile.clock.mhz), evidence=evidence, template_words={"offloaded": offloaded}
+    )

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec import Struct
 
 from tidlperf import layer_types
-from tidlperf.analysis.findings.fixes import BATCH_MODE, HIGH_RESOLUTION, Fix, spelt
+from tidlperf.analysis.findings.fixes import BATCH_MODE, HIGH_RESOLUTION, Fix, write_fix_for_tools
 from tidlperf.analysis.findings.memory import refuses_high_resolution
 from tidlperf.analysis.findings.network import division_over_cores
 from tidlperf.analysis.findings.rule import Context
@@ -83,7 +83,7 @@ def _conversion_on_the_c7x(context: Context) -> _Idea | None:
 
 
 def _mixed_precision(context: Context) -> _Idea | None:
-    if "16-bit-layers" not in context.fired or context.model.int_setting("tensor_bits") != 16:
+    if "16-bit-layers" not in context.earlier_finding_codes or context.model.int_setting("tensor_bits") != 16:
         return None
     fix = Fix("recompile", "Mix 8 and 16 bits as a fallback", options={MIXED_PRECISION: 1.2, "tensor_bits": 8})
     return _Idea(fix, "If 8 bits cost too much accuracy, this keeps some layers in 16, for up to 1.2 times the time.")
@@ -91,7 +91,7 @@ def _mixed_precision(context: Context) -> _Idea | None:
 
 def _several_cores(context: Context) -> _Idea | None:
     profile = context.profile
-    shares_the_board = bool(context.beside)
+    shares_the_board = bool(context.other_networks_on_board)
     if shares_the_board or (profile.macs or 0) < _MUCH_WORK_MACS:
         return None
     fix = division_over_cores(context)
@@ -156,7 +156,7 @@ def experiments_for(context: Context, findings: Sequence[Finding]) -> Iterator[E
         mixes_already = option == MIXED_PRECISION and isinstance(stated, int | float) and stated > 1
         if stated == wanted or mixes_already:
             continue
-        spelling = spelt(idea.fix, context.model, idea.since)
+        spelling = write_fix_for_tools(idea.fix, context.model, idea.since)
         if not spelling.paste:
             continue
         # Findings name their options as the user's tool spells them, so compare in that spelling.

@@ -48,12 +48,12 @@ class _OptimizerFix(Fix, frozen=True, kw_only=True):
     condition: str  # what its passes need of the model, which the artifacts do not show
 
 
-def unknown(action: str = "") -> Fix:
+def no_known_fix(action: str = "") -> Fix:
     """The fix of a finding for which none is known, which makes it a question for TI."""
     return Fix(None, None, action)
 
 
-def optimizer(change: str, action: str = "", condition: str = "", **passes: OptionValue) -> Fix:
+def optimizer_fix(change: str, action: str = "", condition: str = "", **passes: OptionValue) -> Fix:
     """A fix that runs these passes of TI's ONNX optimizer."""
     return _OptimizerFix("graph-edit", change, action, passes, "optimizer", condition=condition)
 
@@ -75,7 +75,7 @@ _SINCE: dict[str, Release] = {
 _OLDEST: Release = (8, 6)  # the oldest release whose options are known
 
 
-class Spelt(Struct, frozen=True):
+class WrittenFix(Struct, frozen=True):
     """A fix as it is written for one model's tools and release."""
 
     options: dict[str, OptionValue]
@@ -84,13 +84,13 @@ class Spelt(Struct, frozen=True):
     note: str  # says where the code goes. It is printed after the action
 
 
-def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
+def write_fix_for_tools(fix: Fix, model: Model, at_least: Release | None) -> WrittenFix:
     """The fix's options as this model's tools take them, with the code to paste and a note on where it goes.
 
     `at_least` is a release that the fix needs, beyond what its options do.
     """
     if not fix.options:
-        return Spelt({}, None, None, "")
+        return WrittenFix({}, None, None, "")
     since = first_release(fix, at_least)
     release = "{}.{}".format(*since)
     too_old_clause = ""
@@ -103,17 +103,17 @@ def spelt(fix: Fix, model: Model, at_least: Release | None) -> Spelt:
     if since == _OLDEST and model.release and model.release < _OLDEST:
         release_note = ""
     if fix.goes_in == "device config":
-        return Spelt(fix.options, _config_lines(fix.options), release, f"In the perfSimConfig file{release_note}:")
+        return WrittenFix(fix.options, _config_lines(fix.options), release, f"In the perfSimConfig file{release_note}:")
     if _uses_importer(model) and all(name in _IN_IMPORT_CONFIG for name in fix.options):
         options = {key: value for name, value in fix.options.items() for key in _IN_IMPORT_CONFIG[name]}
-        return Spelt(options, _config_lines(options), release, f"In the import config{release_note}:")
+        return WrittenFix(options, _config_lines(options), release, f"In the import config{release_note}:")
     # The importer's config has no keys for the detection options. They are set in the model's prototxt file.
     if _uses_importer(model) and all(name.startswith("object_detection:") for name in fix.options):
         values = ", ".join(f"{name.partition(':')[2]} to {value}" for name, value in fix.options.items())
-        return Spelt({}, None, release, f"In the model's prototxt, set {values}.")
+        return WrittenFix({}, None, release, f"In the model's prototxt, set {values}.")
     which_options = "run-time" if fix.needs == "setting" else "compile"
     items = [f"{json.dumps(name)}: {_literal(value)}" for name, value in fix.options.items()]
-    return Spelt(
+    return WrittenFix(
         fix.options, _bracketed("{", items, "}"), release, f"Add to your {which_options} options{release_note}:"
     )
 
@@ -124,27 +124,31 @@ def first_release(fix: Fix, at_least: Release | None = None) -> Release:
     return max(at_least or oldest, *(_SINCE.get(name, oldest) for name in fix.options))
 
 
-def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, releases_text: str) -> Spelt:
+def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, releases_text: str) -> WrittenFix:
     """The fix as a call of TI's ONNX optimizer, or else a note on why the optimizer cannot edit this model.
 
     `releases_text` reads like "10.1 or later". A QDQ model is one that was quantized before it was compiled.
     """
     session = model.setting("session_name")
     if session and session.value == "tflitert":
-        return Spelt({}, None, None, "TI's optimizer makes this edit only in ONNX files, so make it in your own model.")
+        return WrittenFix(
+            {}, None, None, "TI's optimizer makes this edit only in ONNX files, so make it in your own model."
+        )
     if skips_as_qdq(model, since):
         note = "TI's optimizer skips a QDQ model in 10.1 and 11.0, so make this edit before you quantize."
-        return Spelt({}, None, None, note)
+        return WrittenFix({}, None, None, note)
     sentences = [fix.condition] if fix.condition else []
     may_be_qdq = model.int_setting(PREQUANTIZED) is None  # no setting says either way
     if optimizers_for(model, since).may_skip_qdq and may_be_qdq:
         sentences.append("The model must not be QDQ.")
     sentences.append(f"Run this in the ONNX file's folder ({releases_text}).")
     sentences.append("Then compile the new file, and load that one on the board:")
-    return Spelt(fix.options, optimizer_call(fix.options, model, since), "{}.{}".format(*since), " ".join(sentences))
+    return WrittenFix(
+        fix.options, optimizer_call(fix.options, model, since), "{}.{}".format(*since), " ".join(sentences)
+    )
 
 
-def refused_with(fix: Fix, model: Model) -> tuple[str, ...]:
+def conflicting_options(fix: Fix, model: Model) -> tuple[str, ...]:
     """The options that the compiler refuses together with those that the fix turns on."""
     refused = []
     for first, second in _REFUSED_TOGETHER:
@@ -152,7 +156,7 @@ def refused_with(fix: Fix, model: Model) -> tuple[str, ...]:
             refused.append(second)
         if fix.options.get(second):
             refused.append(first)
-    return tuple(name_for(option, model) for option in refused)
+    return tuple(option_name_for(option, model) for option in refused)
 
 
 def turned_off_for(option: str, model: Model) -> dict[str, OptionValue]:
@@ -162,7 +166,7 @@ def turned_off_for(option: str, model: Model) -> dict[str, OptionValue]:
     return {other: 0 for other in others if model.int_setting(other.partition(":")[2])}
 
 
-def name_for(option: str, model: Model) -> str:
+def option_name_for(option: str, model: Model) -> str:
     """The option's name in the user's tool: TI's importer, or else the Python runtimes."""
     return _IN_IMPORT_CONFIG[option][0] if _uses_importer(model) else option
 

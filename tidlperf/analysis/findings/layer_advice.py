@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.fixes import Fix, optimizer, unknown
-from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor, all_of
+from tidlperf.analysis.findings.fixes import Fix, no_known_fix, optimizer_fix
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_cycles, cycles_above_floor
 from tidlperf.analysis.kinds import is_smooth_activation
 from tidlperf.model.types import Model
 from tidlperf.profile.result import OptionValue
@@ -59,11 +59,13 @@ def _add_layer_rule(
     """
 
     def check(context: Context) -> Hit | None:
-        layers = [layer for layer in context.unexplained(context.structure) if test(layer, context)]
-        return context.hit(layers, above_floor, fix=instead(context))
+        layers = [layer for layer in context.unexplained_layers(context.layers_timed_or_not) if test(layer, context)]
+        return context.hit(layers, cycles_above_floor, fix=instead(context))
 
     message = what + ", in {layers}{cost}."
-    RULES.add(code, what, when=what, message=message, fix=fix, source=source, basis=basis, explains=True)(check)
+    RULES.add(code, what, when=what, message=message, fix=fix, source=source, basis=basis, explains_its_layers=True)(
+        check
+    )
 
 
 def _awkward_resize(layer: Layer, _: Context) -> bool:
@@ -90,7 +92,7 @@ def _lone_depth_to_space(layer: Layer, context: Context) -> bool:
     """Whether the layer is a DepthToSpace with no 1x1 convolution before it."""
     if layer.type != layer_types.DEPTH_TO_SPACE:
         return False
-    source = next(iter(context.sources_of(layer)), None)
+    source = next(iter(context.layers_feeding(layer)), None)
     return not (source and source.type == layer_types.CONVOLUTION and source.kernel == (1, 1))
 
 
@@ -115,13 +117,13 @@ def _pool_by_hand(context: Context) -> Fix | None:
 
     The optimizer rewrites only a GlobalAveragePool, which TIDL gives the kernel 0x0.
     """
-    kernels = {layer.kernel for layer in context.structure if _large_global_pool(layer, context)}
+    kernels = {layer.kernel for layer in context.layers_timed_or_not if _large_global_pool(layer, context)}
     return None if kernels == {(0, 0)} else _POOL_BY_HAND
 
 
 def _softmax_by_hand(context: Context) -> Fix | None:
     """The manual fix, or None where TI's optimizer can reshape every deep Softmax. One failure stops its whole pass."""
-    softmaxes = (layer for layer in context.structure if layer.type == layer_types.SOFTMAX)
+    softmaxes = (layer for layer in context.layers_timed_or_not if layer.type == layer_types.SOFTMAX)
     shapes = {layer.input_shape[-3:] for layer in softmaxes if layer.input_shape and len(layer.input_shape) > 2}
     for channels, height, width in shapes:
         if channels > _MOST_SOFTMAX_CHANNELS and not _can_be_made_taller(channels, height, width):
@@ -149,7 +151,7 @@ def _untabled_activation(layer: Layer, context: Context) -> bool:
         return False
     if release is not None and release > (11, 0):
         return False
-    return is_smooth_activation(layer) and layer.key in context.readers
+    return is_smooth_activation(layer) and layer.key in context.readers_by_layer
 
 
 _add_layer_rule(
@@ -178,7 +180,7 @@ _add_layer_rule(
     "lone-depth-to-space",
     "DepthToSpace with no 1x1 convolution before it",
     _lone_depth_to_space,
-    optimizer("Put a convolution before DepthToSpace", insert_1x1_conv_before_depthtospace=True),
+    optimizer_fix("Put a convolution before DepthToSpace", insert_1x1_conv_before_depthtospace=True),
     f"{sources.CHECKER}; {sources.PASSES}",
 )
 _add_layer_rule(
@@ -187,14 +189,14 @@ _add_layer_rule(
     lambda layer, _: (
         layer.type == layer_types.SHUFFLE_CHANNEL or (layer.type == layer_types.POOLING and layer.kernel == (4, 4))
     ),
-    unknown("TI calls these inefficient, but gives no fix."),
+    no_known_fix("TI calls these inefficient, but gives no fix."),
     sources.CHECKER,
 )
 _add_layer_rule(
     "large-global-pooling",
     "Global average pooling over 1024 pixels or more",
     _large_global_pool,
-    optimizer(
+    optimizer_fix(
         "Pool with a matrix product",
         condition="The node must be a GlobalAveragePool.",
         convert_large_global_avg_pooling_to_matmul=True,
@@ -206,7 +208,7 @@ _add_layer_rule(
     "deep-softmax",
     "Softmax with more than 1024 channels",
     _deep_softmax,
-    optimizer(
+    optimizer_fix(
         "Reshape around the Softmax",
         condition="It must run over the width.",
         push_large_channel_dim_to_height_for_width_wise_softmax=True,
@@ -236,7 +238,7 @@ def fewer_detections(model: Model) -> Fix:
         options["object_detection:top_k"] = _TOP_K
     if (model.int_setting("keep_top_k") or 0) > _TOP_K:
         options["object_detection:keep_top_k"] = _TOP_K
-    return replace(_KEEP_FEWER, options=options) if options else unknown("Its thresholds are already strict.")
+    return replace(_KEEP_FEWER, options=options) if options else no_known_fix("Its thresholds are already strict.")
 
 
 @RULES.add(
@@ -250,11 +252,11 @@ def fewer_detections(model: Model) -> Fix:
     fix=fewer_detections(Model()),
     source=sources.OPTIONS,
     basis="inferred",
-    explains=True,
+    explains_its_layers=True,
 )
 def _detection(context: Context) -> Hit | None:
     layers = [layer for layer in context.layers if layer.type == layer_types.DETECTION_OUTPUT]
-    return context.hit(layers, above_floor, fix=fewer_detections(context.model))
+    return context.hit(layers, cycles_above_floor, fix=fewer_detections(context.model))
 
 
 @RULES.add(
@@ -269,7 +271,7 @@ def _detection(context: Context) -> Hit | None:
     ),
     source=sources.TENSORS,
     basis="inferred",
-    explains=True,
+    explains_its_layers=True,
 )
 def _float_input(context: Context) -> Hit | None:
     profile = context.profile
@@ -284,23 +286,27 @@ def _float_input(context: Context) -> Hit | None:
     def narrows_float_input(layer: Layer) -> bool:
         if layer.type != layer_types.DATA_CONVERT or layer.bits not in (8, 16):
             return False
-        return any(source.type == layer_types.DATA and source.bits == 32 for source in context.sources_of(layer))
+        return any(source.type == layer_types.DATA and source.bits == 32 for source in context.layers_feeding(layer))
 
-    layers = [layer for layer in context.structure if layer.key.subgraph == first.index and narrows_float_input(layer)]
+    layers = [
+        layer
+        for layer in context.layers_timed_or_not
+        if layer.key.subgraph == first.index and narrows_float_input(layer)
+    ]
     mean = context.model.numbers_in_setting("input_mean")
     scale = context.model.numbers_in_setting("input_scale")
     inputs = [layer for layer in first.layers_by_id.values() if layer.type == layer_types.DATA and not layer.inputs]
     if len(inputs) > 1:  # the optimizer's pass fails on a model with several inputs
-        return context.hit(layers, all_of, least_share=0.01, fix=_FOLD_BY_HAND)
+        return context.hit(layers, all_cycles, least_share=0.01, fix=_FOLD_BY_HAND)
     if not (mean and scale):  # the pass needs both, so only the rule's general advice can be given
-        return context.hit(layers, all_of, least_share=0.01)
-    fix = optimizer(
+        return context.hit(layers, all_cycles, least_share=0.01)
+    fix = optimizer_fix(
         _FEED_BYTES,
         "The application must then stop scaling its input. The input's name gains _net_in.",
         "The model must have one input.",
         add_input_normalization={"input_mean": mean, "input_scale": scale},
     )
-    return context.hit(layers, all_of, least_share=0.01, fix=fix)
+    return context.hit(layers, all_cycles, least_share=0.01, fix=fix)
 
 
 @RULES.add(
@@ -310,10 +316,10 @@ def _float_input(context: Context) -> Hit | None:
     message="{layers}{cost}. The compile log says: {suggestions:slashes}",
     fix=Fix("retrain", "Follow the compiler's suggestion", "Most suggestions need a different type or shape of layer."),
     source=sources.CHECKER,
-    explains=True,
+    explains_its_layers=True,
 )
 def _suggestions(context: Context) -> Hit | None:
-    names = {layer.name for layer in context.structure}
+    names = {layer.name for layer in context.layers_timed_or_not}
     named: dict[tuple[str, str], str] = {}  # the suggestions, by the layer's type and name
     unnamed: dict[str, str] = {}  # those that name no layer, by type
     for suggestion in context.model.suggestions:
@@ -324,11 +330,11 @@ def _suggestions(context: Context) -> Hit | None:
             unnamed[suggestion.type] = suggestion.text
     layers = []
     advice = []
-    for layer in context.unexplained(context.structure):
+    for layer in context.unexplained_layers(context.layers_timed_or_not):
         layer_type = layer.type or ""
         text = named.get((layer_type, layer.name or "")) or unnamed.get(layer_type)
         if text:
             layers.append(layer)
             advice.append(text[:_LONGEST_SUGGESTION])
     texts = tuple(dict.fromkeys(advice))[:_MOST_SUGGESTIONS]
-    return context.hit(layers, above_floor, suggestions=texts)
+    return context.hit(layers, cycles_above_floor, suggestions=texts)

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from tidlperf import layer_types
 from tidlperf.analysis.expectations import elements_of, tensor_bytes
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.fixes import HIGH_RESOLUTION, Fix, unknown
-from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor
+from tidlperf.analysis.findings.fixes import HIGH_RESOLUTION, Fix, no_known_fix
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, cycles_above_floor
 from tidlperf.analysis.reconcile import GAP_LIMIT
 from tidlperf.messages import Evidence
 from tidlperf.model.types import LATENCY_MODE
@@ -26,7 +26,7 @@ _TRANSFERS = 4  # moving a tensor is assumed to cost at most this many transfers
 _EXPLAINS = 0.25  # the least share of a layer's time that DDR must be able to account for
 _FEWEST_TO_COMPARE, _FEWEST_FOR_A_PATTERN = 3, 5  # layers
 _SLOWER_FROM_DDR = 3  # times the cycles that are expected with the weights on chip
-ON_CHIP = Rules()  # the rules from the TIDL User Guide's advice on keeping weights on chip between frames
+ON_CHIP_RULES = Rules()  # the rules from the TIDL User Guide's advice on keeping weights on chip between frames
 _DDR_EFFICIENCY = 0.6  # what TI's compiler assumes in its own estimates
 _LARGE_WEIGHTS = 64 << 10
 _SLOWEST_DDR = min(soc.ddr_gb_per_s for soc in SOCS if soc.ddr_gb_per_s)
@@ -50,7 +50,7 @@ def may_keep_on_chip(context: Context) -> bool:
     return not (context.model.int_setting("high_resolution_optimization") or refuses_high_resolution(context))
 
 
-def most_to_move(byte_count: int, profile: Profile) -> float:
+def most_ddr_cycles(byte_count: int, profile: Profile) -> float:
     """The most cycles that moving so many bytes through DDR can explain. An unknown SoC gets the slowest DDR."""
     gb_per_s = _SLOWEST_DDR
     if profile.soc and profile.soc.ddr_gb_per_s:
@@ -99,13 +99,13 @@ def _tensors(context: Context) -> Hit | None:
         if parts:
             excess = layer.cycles - parts.kernel - parts.setup
         else:
-            excess = above_floor(layer)
-        return min(excess, most_to_move(moved_bytes(layer), context.profile))
+            excess = cycles_above_floor(layer)
+        return min(excess, most_ddr_cycles(moved_bytes(layer), context.profile))
 
     # Layers that only rearrange data are left out. They have their own rule, `conversion-layers`.
     layers = [
         layer
-        for layer in context.unexplained()
+        for layer in context.unexplained_layers()
         if layer.share >= 0.02
         and layer.type not in layer_types.REARRANGING
         and moved_bytes(layer) >= _LARGE_TENSOR
@@ -118,7 +118,7 @@ def _tensors(context: Context) -> Hit | None:
     largest_bytes = max(map(off_chip_bytes, layers), default=0)
     hit = context.hit(layers, ddr_cycles, least_share=0.05, fix=fix, largest=size(largest_bytes))
     if hit:  # DDR explains a layer only if it accounts for half of its time. Later rules still look at the others
-        context.explained.update(layer.key for layer in layers if 2 * ddr_cycles(layer) >= layer.cycles)
+        context.explained_layer_keys.update(layer.key for layer in layers if 2 * ddr_cycles(layer) >= layer.cycles)
     return hit
 
 
@@ -134,10 +134,10 @@ def weight_memory(layer: Layer) -> str | None:
     "chip; and the excess is 5% of the time",
     message="{layers}{cost}. The compiler leaves their weights in DDR. For the same work, they take {ratio:.0f} times "
     "as long as layers of their kind whose weights are on chip.",
-    fix=unknown("TI does not document this choice. Smaller weights or tensors may move them on chip."),
-    source=sources.OURS,
+    fix=no_known_fix("TI does not document this choice. Smaller weights or tensors may move them on chip."),
+    source=sources.OWN_COMPARISON,
     basis="inferred",
-    explains=True,
+    explains_its_layers=True,
 )
 def _weights(context: Context) -> Hit | None:
     on_chip: dict[tuple[str | None, int | None], list[Layer]] = {}
@@ -154,7 +154,7 @@ def _weights(context: Context) -> Hit | None:
         if len(peers) >= _FEWEST_TO_COMPARE
     }
     expected = {}
-    for layer in context.unexplained():
+    for layer in context.unexplained_layers():
         rate = rates.get((layer.kind, layer.bits))
         if rate and weight_memory(layer) == "DDR" and (layer.weight_bytes or 0) >= _LARGE_WEIGHTS:
             per_mac, per_element = rate
@@ -184,7 +184,7 @@ def _most_fetch_cycles(context: Context) -> int | None:
     return sum(parts.waiting + parts.dma_ramp for parts in breakdowns if parts)
 
 
-@ON_CHIP.add(
+@ON_CHIP_RULES.add(
     "weights-not-persistent",
     "Weights are fetched on every frame",
     when="The device config has `ENABLE_PERSIT_WT_ALLOC = 0`. The saving is the weighted layers' waiting and DMA ramp, "
@@ -216,10 +216,12 @@ def _not_persistent(context: Context) -> Hit | None:
         bytes_per_microsecond = _DDR_EFFICIENCY * soc.ddr_gb_per_s * 1000
         fetch_cycles = round(weights.max_on_chip_bytes / bytes_per_microsecond * context.profile.clock.mhz)
         saving = fetch_cycles if saving is None else min(saving, fetch_cycles)
-    return Hit(saving=saving if context.profile.origin.has_times else None, evidence=evidence, words={"room": room})
+    return Hit(
+        saving=saving if context.profile.origin.has_times else None, evidence=evidence, template_words={"room": room}
+    )
 
 
-@ON_CHIP.add(
+@ON_CHIP_RULES.add(
     "msmc-undersized",
     "The compiler was given little of the SoC's MSMC",
     when="`MSMCSIZE_KB` is under half the usual figure of every SoC that it may be. The saving is the "
@@ -259,7 +261,7 @@ def _under_a_runtime(context: Context) -> bool:
     return bool(log_shows_runtime or artifacts_show_runtime or context.has_arm_profile)
 
 
-@ON_CHIP.add(
+@ON_CHIP_RULES.add(
     "activation-every-frame",
     "The network may be activated on every frame",
     when="One subgraph, three frames or more, each with a gap over 10%, and the first frame's under 1.5 times the "
@@ -293,12 +295,12 @@ def _always_activated(context: Context) -> Hit | None:
         return None
     in_every_frame = (reconciliation.least_gap_cycles or 0) > GAP_LIMIT * timer_cycles
     first_frame_is_slower = (reconciliation.first_frame_gap_cycles or 0) > 1.5 * gap
-    if not in_every_frame or first_frame_is_slower or not context.matters(gap):
+    if not in_every_frame or first_frame_is_slower or not context.is_worth_a_finding(gap):
         return None
     return Hit(saving=gap, evidence={"gap": gap, "gap_share": gap / timer_cycles})
 
 
-@ON_CHIP.add(
+@ON_CHIP_RULES.add(
     "network-switch",
     "The log switches between networks",
     when="One log holds networks with different layers. Never under ONNX Runtime, TFLite or TVM",

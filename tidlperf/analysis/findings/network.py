@@ -14,11 +14,11 @@ from tidlperf.analysis.findings.fixes import (
     BATCH_MODE,
     INFERENCE_MODE,
     Fix,
-    name_for,
+    option_name_for,
     turned_off_for,
 )
 from tidlperf.analysis.findings.layer_advice import USE_RELU
-from tidlperf.analysis.findings.rule import Context, Hit, Rules, above_floor, all_of, outside_kernel
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, all_cycles, cycles_above_floor, cycles_outside_kernel
 from tidlperf.analysis.kinds import is_smooth_activation
 from tidlperf.messages import Evidence
 from tidlperf.model.config import OUTPUTS_IN_16_BITS, WEIGHTS_IN_16_BITS
@@ -61,8 +61,10 @@ def _sixteen_bits(context: Context) -> Hit | None:
     # An import config has two keys for the width. Setting either to 16 raises the other, so the larger counts.
     widest = max(model.int_setting(key) or 0 for key in ("numFeatureBits", "numParamBits"))
     stated_bits = model.int_setting("tensor_bits") or widest or None
-    layers = [layer for layer in context.structure if is_16_bit(layer) or (stated_bits == 16 and layer.bits is None)]
-    all_macs = _macs(context.structure)
+    layers = [
+        layer for layer in context.layers_timed_or_not if is_16_bit(layer) or (stated_bits == 16 and layer.bits is None)
+    ]
+    all_macs = _macs(context.layers_timed_or_not)
     nearly_all = all_macs > 0 and _macs(layers) >= _NEARLY_ALL * all_macs
     is_16_bit_build = stated_bits == 16 or (stated_bits is None and nearly_all)
     if not has_times and _macs(layers) < _LEAST_SHARE_IN_16_BITS * all_macs:
@@ -81,11 +83,11 @@ def _sixteen_bits(context: Context) -> Hit | None:
         return None
     words = {"fallback": _if_accuracy_falls(context), "run": "runs" if len(layers) == 1 else "run", "beyond": ""}
     if not has_times:
-        return replace(hit, words=words)
+        return replace(hit, template_words=words)
     may_save_more = not all(map(_is_on_chip, layers))
     if may_save_more:
         words["beyond"] = " The saving can be larger if the halved weights and tensors then fit on chip."
-    return replace(hit, words=words, least_saving_of=_least_from_8_bits, may_save_more=may_save_more)
+    return replace(hit, template_words=words, least_saving_of=_least_from_8_bits, may_save_more=may_save_more)
 
 
 def _most_from_8_bits(layer: Layer) -> float:
@@ -124,14 +126,14 @@ def _if_accuracy_falls(context: Context) -> str:
     if any(map(context.model.names_in_setting, _LISTS)):
         return ""
     # The last layers with weights are the usual ones to keep in 16 bits.
-    weighted = [layer for layer in context.structure if layer.type in layer_types.WITH_WEIGHTS]
+    weighted = [layer for layer in context.layers_timed_or_not if layer.type in layer_types.WITH_WEIGHTS]
     # A layer that no other layer reads gives an output of the model.
-    output_layers = [layer for layer in weighted if layer.key not in context.readers]
+    output_layers = [layer for layer in weighted if layer.key not in context.readers_by_layer]
     names = comma_list(
         (repr(original_tensor_name(layer.name)) for layer in output_layers if layer.name and layer.inputs), 3
     )
     such_as = f", such as {names}" if names else ""
-    return f" If it falls, list the sensitive tensors in {name_for(OUTPUTS_IN_16_BITS, context.model)}{such_as}."
+    return f" If it falls, list the sensitive tensors in {option_name_for(OUTPUTS_IN_16_BITS, context.model)}{such_as}."
 
 
 def _off_the_lists(layers: Sequence[Layer], model: Model) -> Fix:
@@ -161,15 +163,15 @@ def _off_the_lists(layers: Sequence[Layer], model: Model) -> Fix:
     message="Flatten or BatchNorm in 16 bits, in {layers}{cost}.",
     fix=Fix("recompile", _USE_8_BITS, "Take them off the lists of 16-bit tensors."),
     source=sources.CHECKER,
-    explains=True,
+    explains_its_layers=True,
 )
 def _wide_flatten(context: Context) -> Hit | None:
-    if "16-bit-layers" in context.fired:
+    if "16-bit-layers" in context.earlier_finding_codes:
         return None
-    wide = [layer for layer in context.structure if layer.bits == 16]
+    wide = [layer for layer in context.layers_timed_or_not if layer.bits == 16]
     # An activation has the type BatchNorm too, but another kind. So BatchNorm is tested by kind.
     layers = [layer for layer in wide if layer.type == layer_types.FLATTEN or layer.kind == layer_types.BATCH_NORM]
-    return context.hit(layers, above_floor, fix=_off_the_lists(layers, context.model))
+    return context.hit(layers, cycles_above_floor, fix=_off_the_lists(layers, context.model))
 
 
 def _macs(layers: list[Layer]) -> int:
@@ -189,11 +191,11 @@ def _macs(layers: list[Layer]) -> int:
     ),
     source=f"{sources.OPTIONS}; {sources.TENSORS}",
     basis="inferred",
-    explains=True,
+    explains_its_layers=True,
 )
 def _conversions(context: Context) -> Hit | None:
-    layers = [layer for layer in context.unexplained() if layer.type in layer_types.REARRANGING]
-    return context.hit(layers, all_of, least_share=0.10)
+    layers = [layer for layer in context.unexplained_layers() if layer.type in layer_types.REARRANGING]
+    return context.hit(layers, all_cycles, least_share=0.10)
 
 
 @RULES.add(
@@ -206,9 +208,11 @@ def _conversions(context: Context) -> Hit | None:
     source=sources.SURGERY,
 )
 def _separate_activations(context: Context) -> Hit | None:
-    readers = context.readers
+    readers = context.readers_by_layer
     # An activation with no reader gives an output of the model, such as a score, and ReLU cannot replace it.
-    activations = [layer for layer in context.structure if is_smooth_activation(layer) and layer.key in readers]
+    activations = [
+        layer for layer in context.layers_timed_or_not if is_smooth_activation(layer) and layer.key in readers
+    ]
     if len(activations) < _FEWEST_ACTIVATIONS:
         return None
     # In SiLU and in squeeze-and-excite blocks, an element-wise multiplication follows the sigmoid.
@@ -221,11 +225,11 @@ def _separate_activations(context: Context) -> Hit | None:
     }
     functions = tuple(dict.fromkeys(layer.activation or layer.type or "" for layer in activations))
     layers = [*activations, *multiplies.values()]
-    hit = context.hit(layers, all_of, least_share=0.05, count=len(activations), functions=functions)
+    hit = context.hit(layers, all_cycles, least_share=0.05, count=len(activations), functions=functions)
     if not hit:
         return None
     multiplies_clause = f" and {plural(len(multiplies), 'multiplication')}" if multiplies else ""
-    return replace(hit, words={"multiplies": multiplies_clause})
+    return replace(hit, template_words={"multiplies": multiplies_clause})
 
 
 @RULES.add(
@@ -242,17 +246,17 @@ def _separate_activations(context: Context) -> Hit | None:
     ),
     source=sources.CORES,
     basis="inferred",
-    explains=True,
+    explains_its_layers=True,
 )
 def _tiny(context: Context) -> Hit | None:
     layers = [
         layer
-        for layer in context.unexplained()
-        if (1 - _KERNEL_SHARE) * layer.cycles < outside_kernel(layer) <= _MOST_FIXED_CYCLES
+        for layer in context.unexplained_layers()
+        if (1 - _KERNEL_SHARE) * layer.cycles < cycles_outside_kernel(layer) <= _MOST_FIXED_CYCLES
     ]
     if len(layers) < _FEWEST_TINY:
         return None
-    fixed_share = sum(map(outside_kernel, layers)) / (sum(map(all_of, layers)) or 1)
+    fixed_share = sum(map(cycles_outside_kernel, layers)) / (sum(map(all_cycles, layers)) or 1)
     model, batch = context.model, context.profile.batch or 1
     # Stitching lays a batch's items side by side, so that one pass serves all. Before 10.0 it is automatic.
     stitched_anyway = bool(model.release and model.release < (10,))
@@ -262,11 +266,13 @@ def _tiny(context: Context) -> Hit | None:
         fix = None
         if batch > 1 or model.int_setting("batch_mode"):  # leave out the advice on batches, which is of no use here
             fix = Fix("retrain", _FEWER_LAYERS)
-        return context.hit(layers, outside_kernel, least_share=0.15, fix=fix, count=len(layers), fixed=fixed_share)
+        return context.hit(
+            layers, cycles_outside_kernel, least_share=0.15, fix=fix, count=len(layers), fixed=fixed_share
+        )
 
     def saved_by_stitching(layer: Layer) -> float:
         """The fixed cost is then paid once, and not for each item."""
-        return outside_kernel(layer) * (1 - 1 / batch)
+        return cycles_outside_kernel(layer) * (1 - 1 / batch)
 
     fix = Fix("recompile", "Stitch the batch", "A plain batch pays the set-up for each item.", {BATCH_MODE: 1})
     # Stitching the smallest batch, of 2, saves half of the fixed cost. So the least share is halved too.
@@ -293,12 +299,12 @@ def _idle_cores(context: Context) -> Hit | None:
     cores = profile.soc.cores or 1
     if cores < 2 or profile.cores_used > 1:
         return None
-    if not profile.origin.measured or context.total < _LEAST_MICROSECONDS_TO_DIVIDE * profile.clock.mhz:
+    if not profile.origin.measured or context.total_cycles < _LEAST_MICROSECONDS_TO_DIVIDE * profile.clock.mhz:
         return None
     evidence: Evidence = {"soc": profile.soc.name, "cores": cores}
-    if context.beside:  # other networks share the board, so the advice is a core for each, given with the first
-        on_one_core = all(other.cores == profile.cores for other in context.beside)
-        is_first = all(other.number > profile.number for other in context.beside)
+    if context.other_networks_on_board:  # the advice is then a core for each, given with the first
+        on_one_core = all(other.cores == profile.cores for other in context.other_networks_on_board)
+        is_first = all(other.number > profile.number for other in context.other_networks_on_board)
         # If the networks have rates, another part of the report says which one to move. edgeai-gst-apps assigns the
         # cores itself.
         if not (on_one_core and is_first) or profile.rate_hz or profile.environment.gst_apps:
@@ -308,17 +314,17 @@ def _idle_cores(context: Context) -> Hit | None:
         fix = Fix("setting", "Give each network a core", action, {"core_number": next_core})
         return Hit(
             evidence=evidence,
-            words={"ran": "these networks", "scaling": ""},
+            template_words={"ran": "these networks", "scaling": ""},
             fix=fix,
             of_several_networks=True,
-            stake=context.total,
+            ranking_cycles=context.total_cycles,
         )
     division = division_over_cores(context)
     if not division:
         return None
     scaling = " The saving assumes perfect scaling, which no network reaches."
     words = {"ran": "this network", "scaling": scaling}
-    return Hit(saving=profile.total_cycles * (1 - 1 / cores), evidence=evidence, words=words, fix=division)
+    return Hit(saving=profile.total_cycles * (1 - 1 / cores), evidence=evidence, template_words=words, fix=division)
 
 
 def division_over_cores(context: Context) -> Fix | None:

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from tidlperf import layer_types
-from tidlperf.analysis.findings.fixes import Fix, refused_with, spelt
+from tidlperf.analysis.findings.fixes import Fix, conflicting_options, write_fix_for_tools
 from tidlperf.analysis.kinds import kind_of
 from tidlperf.messages import Datum, Evidence, Message, fill_template, template_pieces
 from tidlperf.model.types import Model, ModelLayer, Release
@@ -23,7 +23,7 @@ from tidlperf.records import recast
 from tidlperf.units import layer_list, millis, percent
 
 _ASK_TI = "To ask TI, send the output of {tidlperf ticket}."
-BY_ESTIMATES = "By the compiler's estimates: "
+BY_ESTIMATES_PREFIX = "By the compiler's estimates: "
 LEAST_SHARE = 0.03  # the share of a network's time that a finding must concern, unless its rule says otherwise
 LEAST_CYCLES = 10_000  # and the cycles, however small the network
 # The part of the time that a saving comes out of. Savings from one pool overlap, so they cannot simply be added up.
@@ -41,11 +41,11 @@ class Hit(Struct, frozen=True, kw_only=True):
     may_save_more: bool = False  # the saving is no upper bound
     saving: float | None = None  # in one inference, for a hit with no layers
     evidence: Evidence = field(default_factory=dict)
-    words: dict[str, str] = field(default_factory=dict)  # text for the rule's templates, not stored as evidence
+    template_words: dict[str, str] = field(default_factory=dict)  # not stored as evidence
     fix: Fix | None = None  # replaces the rule's own fix, for this model
     since: Release | None = None  # the first release with the fix, if that is later than its options alone need
     of_several_networks: bool = False
-    stake: float = 0  # cycles that may be at stake, by which a hit with no saving is ranked
+    ranking_cycles: float = 0  # cycles that may be at stake, by which a hit with no saving is ranked
 
 
 class Context:
@@ -56,62 +56,61 @@ class Context:
         profile: Profile,
         model: Model,
         *,
-        beside: Sequence[Profile],
+        other_networks_on_board: Sequence[Profile],
         application: Application | None,
         networks_in_log: int,
         has_arm_profile: bool,
     ) -> None:
-        """`beside` holds the other networks that are known to run on the same board."""
         self.profile = profile
         self.model = model
-        self.beside = beside
+        self.other_networks_on_board = other_networks_on_board
         self.application = application
         self.networks_in_log = networks_in_log
         self.has_arm_profile = has_arm_profile
         # `layers` holds the layers with a believable time, slowest first. It is for rules that call a layer slow.
-        # `structure` is for rules that only look at types and shapes, so it is filled even when there are no times.
+        # `layers_timed_or_not` is for rules that only look at types and shapes.
         self.layers: list[Layer] = []
         if profile.origin.has_times:
             self.layers = [
                 layer for layer in profile.layers if profile.origin.measured or not layer.estimate_implausible
             ]
-            self.structure = self.layers
+            self.layers_timed_or_not = self.layers
         else:
-            self.structure = _every_operator(profile)
-        self.total = profile.total_cycles
+            self.layers_timed_or_not = _every_operator(profile)
+        self.total_cycles = profile.total_cycles
         if not profile.complete:  # the table lacks rows, but the runtime's own timer still includes their cycles
-            self.total = max(self.total, profile.reference_cycles or 0)
-        self.explained: set[LayerKey] = set()  # the layers whose cause an earlier finding has named
-        self.fired: set[str] = set()  # the codes of earlier findings
+            self.total_cycles = max(self.total_cycles, profile.reference_cycles or 0)
+        self.explained_layer_keys: set[LayerKey] = set()  # the layers whose cause an earlier finding has named
+        self.earlier_finding_codes: set[str] = set()
 
-    def unexplained(self, layers: Iterable[Layer] | None = None) -> list[Layer]:
+    def unexplained_layers(self, layers: Iterable[Layer] | None = None) -> list[Layer]:
         """The layers, by default the timed ones, whose cause no earlier finding has named."""
         if layers is None:
             layers = self.layers
-        return [layer for layer in layers if layer.key not in self.explained]
+        return [layer for layer in layers if layer.key not in self.explained_layer_keys]
 
-    def sources_of(self, layer: Layer) -> list[ModelLayer]:
+    def layers_feeding(self, layer: Layer) -> list[ModelLayer]:
         """The layers that feed this one."""
         by_id = self.profile.subgraph_of(layer.key).layers_by_id
         return [by_id[source] for source in layer.inputs or () if source in by_id]
 
     @cached_property
-    def readers(self) -> dict[LayerKey, list[Layer]]:
+    def readers_by_layer(self) -> dict[LayerKey, list[Layer]]:
         """For each layer, the layers that read its output.
 
         Layers that TIDL adds do not count as readers. So a layer that only gives an output of the model has no entry.
         """
         readers: dict[LayerKey, list[Layer]] = {}
-        for layer in self.structure:
+        for layer in self.layers_timed_or_not:
             if layer.type in layer_types.ADDED_BY_TIDL:
                 continue
             for source in layer.inputs or ():
                 readers.setdefault(LayerKey(layer.key.subgraph, source), []).append(layer)
         return readers
 
-    def matters(self, cycles: float, least_share: float = LEAST_SHARE) -> bool:
+    def is_worth_a_finding(self, cycles: float, least_share: float = LEAST_SHARE) -> bool:
         """Whether so many cycles are worth a finding: at least that share of the network's time."""
-        return cycles >= max(LEAST_CYCLES, least_share * self.total)
+        return cycles >= max(LEAST_CYCLES, least_share * self.total_cycles)
 
     def hit(
         self,
@@ -129,9 +128,9 @@ class Context:
         if not self.profile.origin.has_times:
             if not layers:
                 return None
-            return Hit(layers=layers, evidence=evidence, fix=fix, stake=len(layers))
+            return Hit(layers=layers, evidence=evidence, fix=fix, ranking_cycles=len(layers))
         saving = sum(saving_of(layer) * layer.calls_per_inference for layer in layers)
-        if not self.matters(saving, least_share):
+        if not self.is_worth_a_finding(saving, least_share):
             return None
         return Hit(layers=layers, saving_of=saving_of, evidence=evidence, fix=fix)
 
@@ -151,17 +150,17 @@ def _every_operator(profile: Profile) -> list[Layer]:
     return layers
 
 
-def all_of(layer: Layer) -> int:
+def all_cycles(layer: Layer) -> int:
     """All of the layer's cycles, as a saving."""
     return layer.cycles
 
 
-def above_floor(layer: Layer) -> int:
+def cycles_above_floor(layer: Layer) -> int:
     """The layer's cycles above its floor, or all of them where the floor is unknown."""
     return max(0, layer.cycles - (layer.floor_cycles or 0))
 
 
-def outside_kernel(layer: Layer) -> int:
+def cycles_outside_kernel(layer: Layer) -> int:
     """The layer's cycles outside its kernel. 0 where it has no breakdown."""
     return layer.cycles - layer.breakdown.kernel if layer.breakdown else 0
 
@@ -176,11 +175,11 @@ def _savings_by_layer(layers: Sequence[Layer], saving_of: SavingOf | None) -> tu
 Check = Callable[[Context], Hit | None]
 
 
-class Found(Struct, frozen=True):
+class RankedFinding(Struct, frozen=True):
     """A finding, with what it takes to rank it and to merge it with others."""
 
     finding: Finding
-    stake: float  # what it is ranked by: its saving in cycles, or else the hit's guess
+    ranking_cycles: float  # what it is ranked by: its saving in cycles, or else the hit's guess
     pool: Pool
 
 
@@ -196,13 +195,13 @@ class Rule(Struct, frozen=True, kw_only=True):
     when: str  # the condition in words, for the manual
     message: str  # the evidence, as a report gives it
     fix: Fix
-    source: str  # a constant of `sources`: the TI document behind the rule, or OURS if there is none
+    source: str  # a constant of `sources`: the TI document behind the rule, or OWN_COMPARISON if there is none
     check: Check
     remedy: str = ""  # a step to take with tidlperf itself
     basis: Literal["documented", "inferred"] = "documented"
-    explains: bool = False  # it names a layer's own cause, so later rules skip that layer
+    explains_its_layers: bool = False  # it names a layer's own cause, so later rules skip that layer
     pool: Pool = "layers"
-    leads: bool = False  # it stands first in the table, whatever it saves
+    is_listed_first: bool = False  # it stands first in the table, whatever it saves
 
     def advice(self, fix: Fix, evidence: Mapping[str, Any], *, in_ticket: bool, note: str) -> Message:
         """What to do: the fix's action, then any step to take with tidlperf, then the `note`.
@@ -225,28 +224,28 @@ class Rule(Struct, frozen=True, kw_only=True):
         text = re.sub(r"(?<=\.)  +", " ", fill_template(self.message, values)).strip()
         if self.message.startswith("{layers}"):  # that list begins with "layer" in lower case
             text = text[0].upper() + text[1:]
-        return BY_ESTIMATES + text if by_estimates else text
+        return BY_ESTIMATES_PREFIX + text if by_estimates else text
 
-    def apply(self, context: Context, *, in_ticket: bool) -> Found | None:
+    def apply(self, context: Context, *, in_ticket: bool) -> RankedFinding | None:
         """The rule's finding on this network, if it has one. Later rules learn of it through the context."""
         hit = self.check(context)
         if hit is None:
             return None
-        context.fired.add(self.code)
-        if self.explains:
-            context.explained.update(layer.key for layer in hit.layers)
+        context.earlier_finding_codes.add(self.code)
+        if self.explains_its_layers:
+            context.explained_layer_keys.update(layer.key for layer in hit.layers)
         profile = context.profile
         cycles = round(sum(layer.cycles_per_inference for layer in hit.layers))
         has_timed_layers = bool(hit.layers) and profile.origin.has_times
         ms = f"{millis(profile.ms(cycles))} ms"
-        share = percent(cycles / (context.total or 1), 0)
+        share = percent(cycles / (context.total_cycles or 1), 0)
         evidence = dict(hit.evidence)
         cost = ""
         if has_timed_layers:
             evidence["cycles"] = cycles
             cost = f": {ms}, {share} of the time"
         labels = layer_list([layer.label for layer in hit.layers])
-        values = evidence | hit.words | {"ms": ms, "share": share, "cost": cost, "layers": labels}
+        values = evidence | hit.template_words | {"ms": ms, "share": share, "cost": cost, "layers": labels}
 
         savings = _savings_by_layer(hit.layers, hit.saving_of)
         least_savings = _savings_by_layer(hit.layers, hit.least_saving_of)
@@ -256,7 +255,7 @@ class Rule(Struct, frozen=True, kw_only=True):
         elif hit.saving is not None:
             saving = round(hit.saving)
         fix = hit.fix or self.fix
-        fix_for_tools = spelt(fix, context.model, hit.since)
+        fix_for_tools = write_fix_for_tools(fix, context.model, hit.since)
         finding = Finding(
             code=self.code,
             title=self.title,
@@ -277,9 +276,9 @@ class Rule(Struct, frozen=True, kw_only=True):
             options=fix_for_tools.options,
             paste=fix_for_tools.paste,
             since=fix_for_tools.since,
-            refused_with=refused_with(fix, context.model),
+            refused_with=conflicting_options(fix, context.model),
         )
-        return Found(finding, hit.stake if saving is None else saving, self.pool)
+        return RankedFinding(finding, hit.ranking_cycles if saving is None else saving, self.pool)
 
 
 class Rules(list[Rule]):

@@ -29,7 +29,7 @@ def _hit(threads: Threads, evidence: Evidence, **words: str) -> Hit:
     """A hit whose action names the thread settings of the libraries that were loaded."""
     named = [setting for name_parts, setting in SETTINGS if _has_library(threads, *name_parts)]
     settings = "; ".join(named) or "no known thread pool was loaded, so these are the application's own threads"
-    return Hit(evidence=evidence, words={"settings": settings, **words})
+    return Hit(evidence=evidence, template_words={"settings": settings, **words})
 
 
 def _offloaded_share(context: Context) -> float | None:
@@ -52,7 +52,7 @@ def _offloaded_share(context: Context) -> float | None:
     when="For a quarter of a recording, more threads want a core half the time than there are cores",
     message="{busy:#thread} were busy at once on {cores:#core}, and waited a total of {waited:.1f} s for a free core.",
     fix=Fix("setting", "Use fewer threads", "Keep all pools together at or under the core count ({settings})."),
-    source=sources.OURS,
+    source=sources.OWN_COMPARISON,
     basis="inferred",
 )
 def _oversubscribed(context: Context) -> Hit | None:
@@ -74,7 +74,7 @@ def _oversubscribed(context: Context) -> Hit | None:
         "Use more threads on Arm",
         "Spread the work over more threads, up to {cores} ({settings}). TI's Python wrapper fixes ONNX Runtime at one.",
     ),
-    source=sources.OURS,
+    source=sources.OWN_COMPARISON,
     basis="inferred",
 )
 def _saturated(context: Context) -> Hit | None:
@@ -109,7 +109,7 @@ def _saturated(context: Context) -> Hit | None:
         "Stop idle threads from spinning",
         "Use one thread ({settings}). In ONNX Runtime, also set session.intra_op.allow_spinning to 0.",
     ),
-    source=sources.OURS,
+    source=sources.OWN_COMPARISON,
     basis="inferred",
 )
 def _spinning(context: Context) -> Hit | None:
@@ -130,7 +130,7 @@ def _spinning(context: Context) -> Hit | None:
     when="A recorded variable such as `OMP_NUM_THREADS` is above the number of usable cores",
     message="{stated}, and the process may use {cores:#core}.",
     fix=Fix("setting", "Lower the thread variable", "Lower it to {cores} or less ({settings})."),
-    source=sources.OURS,
+    source=sources.OWN_COMPARISON,
     basis="inferred",
 )
 def _variable(context: Context) -> Hit | None:

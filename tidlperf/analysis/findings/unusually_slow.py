@@ -15,16 +15,16 @@ from msgspec.structs import replace
 from tidlperf import layer_types
 from tidlperf.analysis.expectations import elements_of, tensor_bytes, work_of
 from tidlperf.analysis.findings import sources
-from tidlperf.analysis.findings.fixes import Fix, unknown
+from tidlperf.analysis.findings.fixes import Fix, no_known_fix
 from tidlperf.analysis.findings.layer_advice import fewer_detections
-from tidlperf.analysis.findings.memory import KEEP_ON_CHIP, may_keep_on_chip, most_to_move, weight_memory
-from tidlperf.analysis.findings.rule import Context, Hit, Rules, outside_kernel
+from tidlperf.analysis.findings.memory import KEEP_ON_CHIP, may_keep_on_chip, most_ddr_cycles, weight_memory
+from tidlperf.analysis.findings.rule import Context, Hit, Rules, cycles_outside_kernel
 from tidlperf.messages import Evidence
 from tidlperf.profile.types import BREAKDOWN_PARTS, Layer
 from tidlperf.units import comma_list, percent
 
 RULES = Rules()
-HINTS = Rules()  # weaker evidence, which gives way to a known cause
+HINT_RULES = Rules()  # weaker evidence, which gives way to a known cause
 _SLOWER_TWIN = 1.5  # times the twins' median
 _SLOWER_PEER = 3  # times what the peers lead one to expect
 _FEWEST_FRAMES = 10  # for a 10th and a 90th percentile
@@ -38,17 +38,17 @@ _EXPLAINS = 0.25  # the least share of an excess that a cause must be able to ac
     "the excess is 1% of the time. Where a large enough tensor in DDR explains that, the change is that of "
     "`tensors-in-ddr`",
     message="Layer {worst} takes {ratio:.1f} times as long as its {twin_names}. {differences}{more}",
-    fix=unknown(),
-    source=sources.OURS,
+    fix=no_known_fix(),
+    source=sources.OWN_COMPARISON,
     basis="inferred",
-    explains=True,
+    explains_its_layers=True,
 )
 def _twins(context: Context) -> Hit | None:
     def excess(layer: Layer) -> int:
         return layer.cycles - (layer.twin_cycles or 0)
 
     slow = [layer for layer in context.layers if layer.twin_cycles and layer.cycles >= _SLOWER_TWIN * layer.twin_cycles]
-    slow = [layer for layer in slow if context.matters(excess(layer), least_share=0.01)]
+    slow = [layer for layer in slow if context.is_worth_a_finding(excess(layer), least_share=0.01)]
     slow.sort(key=excess, reverse=True)
     if not slow:
         return None
@@ -72,7 +72,7 @@ def _twins(context: Context) -> Hit | None:
         more = f" Also slow: {comma_list(layer.label for layer in slow[1:])}."
     words = {"worst": worst.label, "twin_names": twin_names, "differences": worst_contrast.sentences, "more": more}
     evidence: Evidence = {"own": worst.cycles, "expected": expected, "ratio": worst.cycles / expected, "twins": labels}
-    return Hit(layers=slow, saving_of=excess, evidence=evidence, words=words, fix=worst_contrast.fix)
+    return Hit(layers=slow, saving_of=excess, evidence=evidence, template_words=words, fix=worst_contrast.fix)
 
 
 def _twins_of(context: Context, layer: Layer) -> list[Layer]:
@@ -80,18 +80,18 @@ def _twins_of(context: Context, layer: Layer) -> list[Layer]:
     return sorted(twins, key=attrgetter("key"))
 
 
-@HINTS.add(
+@HINT_RULES.add(
     "slower-than-estimate",
     "Slower than the compiler expected",
     when="A layer takes twice a plausible estimate, and the excess is 3% of the time",
     message="{layers}: {ms}, which is {ratio:.1f} times the compiler's estimate.",
-    fix=unknown(
+    fix=no_known_fix(
         "Check that the device config describes this board (MSMCSIZE_KB, DDRFREQ_MHZ), and that nothing else loads "
         "DDR or pre-empts the C7x."
     ),
-    source=sources.OURS,
+    source=sources.OWN_COMPARISON,
     basis="inferred",
-    explains=True,
+    explains_its_layers=True,
 )
 def _estimates(context: Context) -> Hit | None:
     def estimate(layer: Layer) -> int:
@@ -102,15 +102,15 @@ def _estimates(context: Context) -> Hit | None:
 
     slow = [
         layer
-        for layer in context.unexplained()
-        if 0 < 2 * estimate(layer) <= layer.cycles and context.matters(layer.cycles - estimate(layer))
+        for layer in context.unexplained_layers()
+        if 0 < 2 * estimate(layer) <= layer.cycles and context.is_worth_a_finding(layer.cycles - estimate(layer))
     ]
     measured = sum(layer.cycles for layer in slow)
     expected = sum(map(estimate, slow))
     return context.hit(slow, lambda layer: layer.cycles - estimate(layer), ratio=measured / (expected or 1))
 
 
-@HINTS.add(
+@HINT_RULES.add(
     "slow-for-its-kind",
     "Slow for its kind of layer",
     when="A layer takes three times the cycles, for a MAC and for an element, of five or more of its kind and "
@@ -118,10 +118,10 @@ def _estimates(context: Context) -> Hit | None:
     "their median cycles",
     message="{layers}: {ms}, {ratio:.1f} times the usual for this kind. Layer {worst} takes {times:.0f} "
     "times as long as layer {peer}, for {work}. {differences}",
-    fix=unknown("The shapes differ, so this is only a hint."),
-    source=sources.OURS,
+    fix=no_known_fix("The shapes differ, so this is only a hint."),
+    source=sources.OWN_COMPARISON,
     basis="inferred",
-    explains=True,
+    explains_its_layers=True,
 )
 def _peers(context: Context) -> Hit | None:
     kinds: dict[tuple[str | None, int | None], list[Layer]] = {}
@@ -137,7 +137,7 @@ def _peers(context: Context) -> Hit | None:
         kind = (layer.kind, layer.bits)
         has_usual_work = (work_of(layer) or 0) >= median_work[kind]
         takes_long = layer.cycles >= _SLOWER_PEER * median_cycles[kind]
-        return (has_usual_work or takes_long) and context.matters(excess(layer))
+        return (has_usual_work or takes_long) and context.is_worth_a_finding(excess(layer))
 
     def excess(layer: Layer) -> int:
         return layer.cycles - (layer.peer_cycles or 0)
@@ -146,7 +146,7 @@ def _peers(context: Context) -> Hit | None:
         alike = kinds[layer.kind, layer.bits]
         return _most_alike(layer, [other for other in alike if other.peer_cycles and not is_slow(other)])
 
-    slow = list(filter(is_slow, context.unexplained()))
+    slow = list(filter(is_slow, context.unexplained_layers()))
     contrasts = [_contrast(context, layer, [peer_of(layer)]) for layer in slow]
     # A finding has only one fix, so keep the layers that need the same fix as the slowest. That layer is the first,
     # since the context lists layers slowest first.
@@ -164,7 +164,7 @@ def _peers(context: Context) -> Hit | None:
         "differences": contrasts[0].sentences,
     }
     peer_evidence: Evidence = {"peer": peer.label, "times": worst.cycles / (peer.cycles or 1)}
-    return replace(hit, evidence=hit.evidence | peer_evidence, words=words, fix=contrasts[0].fix)
+    return replace(hit, evidence=hit.evidence | peer_evidence, template_words=words, fix=contrasts[0].fix)
 
 
 def _most_alike(layer: Layer, others: list[Layer]) -> Layer:
@@ -184,29 +184,30 @@ def _most_alike(layer: Layer, others: list[Layer]) -> Layer:
     return min(others, key=distance)
 
 
-@HINTS.add(
+@HINT_RULES.add(
     "outside-kernel",
     "Layers spend most of their time outside their kernels",
     when="A layer spends under 30% in its kernel, and the rest is 5% of the time",
     message="{layers}: {ms}, {share} of the time, of which {kernel:.0%} is in the kernel. The rest is mainly '{part}'.",
-    fix=unknown(),
-    source=sources.OURS,
+    fix=no_known_fix(),
+    source=sources.OWN_COMPARISON,
     basis="inferred",
 )
 def _outside_kernel(context: Context) -> Hit | None:
     slow = [
         layer
-        for layer in context.unexplained()
-        if outside_kernel(layer) > 0.7 * layer.cycles and context.matters(outside_kernel(layer), least_share=0.05)
+        for layer in context.unexplained_layers()
+        if cycles_outside_kernel(layer) > 0.7 * layer.cycles
+        and context.is_worth_a_finding(cycles_outside_kernel(layer), least_share=0.05)
     ]
-    kernel_share = 1 - sum(map(outside_kernel, slow)) / (sum(layer.cycles for layer in slow) or 1)
+    kernel_share = 1 - sum(map(cycles_outside_kernel, slow)) / (sum(layer.cycles for layer in slow) or 1)
     cycles_by_part = {
         label: sum(getattr(layer.breakdown, part) or 0 for layer in slow)
         for part, label in BREAKDOWN_PARTS.items()
         if part != "kernel"
     }
     largest_part = max(cycles_by_part, key=cycles_by_part.__getitem__)
-    return context.hit(slow, outside_kernel, kernel=kernel_share, part=largest_part)
+    return context.hit(slow, cycles_outside_kernel, kernel=kernel_share, part=largest_part)
 
 
 @RULES.add(
@@ -220,7 +221,7 @@ def _outside_kernel(context: Context) -> Hit | None:
         "Take other load off DDR and the C7x",
         "Look at capture, display and other networks, unless it varies with the scene.",
     ),
-    source=sources.OURS,
+    source=sources.OWN_COMPARISON,
     basis="inferred",
     pool="slow-frames",
 )
@@ -233,12 +234,13 @@ def _variation(context: Context) -> Hit | None:
         ordered = sorted(layer.samples)
         tenth = len(ordered) // 10
         fast, slow = ordered[tenth], ordered[-1 - tenth]  # the 10th and the 90th percentile
-        if slow >= 1.25 * fast and context.matters(slow - fast):
+        if slow >= 1.25 * fast and context.is_worth_a_finding(slow - fast):
             fast_cycles[layer.key] = fast
             slow_cycles[layer.key] = slow
     varying = [layer for layer in context.layers if layer.key in slow_cycles]
     all_depend_on_data = all(layer.type in layer_types.DATA_DEPENDENT for layer in varying)
-    if all_depend_on_data and "slow-detection" in context.fired:  # that finding already gives the advice
+    if all_depend_on_data and "slow-detection" in context.earlier_finding_codes:
+        # That finding already gives the advice.
         return None
     has_detection = any(layer.type == layer_types.DETECTION_OUTPUT for layer in varying)
     fix = fewer_detections(context.model) if has_detection else None
@@ -265,10 +267,10 @@ def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contra
     """
 
     def input_memory(layer: Layer) -> str | None:
-        memories = {source.memory for source in context.sources_of(layer) if source.memory}
+        memories = {source.memory for source in context.layers_feeding(layer) if source.memory}
         return " and ".join(sorted(memories)) or None
 
-    input_bytes = sum(tensor_bytes(source) or 0 for source in context.sources_of(slow) if source.memory == "DDR")
+    input_bytes = sum(tensor_bytes(source) or 0 for source in context.layers_feeding(slow) if source.memory == "DDR")
     # For each tensor: the words for it, a function that gives its memory in any layer, and its bytes in the slow layer.
     places: dict[str, tuple[Callable[[Layer], str | None], int]] = {
         "input is": (input_memory, input_bytes),
@@ -283,7 +285,7 @@ def _contrast(context: Context, slow: Layer, others: Sequence[Layer]) -> _Contra
         place = place_of(slow)
         others_places = sorted(set(filter(None, map(place_of, others))))
         only_this_is_in_ddr = place and "DDR" in place and others_places and place not in others_places
-        if only_this_is_in_ddr and most_to_move(byte_count, context.profile) >= _EXPLAINS * excess:
+        if only_this_is_in_ddr and most_ddr_cycles(byte_count, context.profile) >= _EXPLAINS * excess:
             differences.append(f"Its {what} in {place}, and {theirs} in {' or '.join(others_places)}.")
             if what != "weights are":
                 feature_map_in_ddr = True

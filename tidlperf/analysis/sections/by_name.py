@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tidlperf import layer_types
-from tidlperf.analysis.sections.outline import OTHER, Members, Outline
+from tidlperf.analysis.sections.outline import OTHER_SECTION, OperatorsByKey, Outline
 from tidlperf.model.names import best_name, common_path_prefix, modules_in
 from tidlperf.profile.types import LayerKey, SectionPath
 
@@ -13,7 +13,7 @@ _FEW_SECTIONS = 30
 _LAYERS_IN_A_BLOCK = 4  # with more than a few sections, they must average this many layers
 
 
-def by_name(members: Members) -> Outline | None:
+def by_name(members: OperatorsByKey) -> Outline | None:
     """The outline by module, or None when no name has a module in it."""
     modules = {key: modules_in(best_name(layer)) for key, layer in members.items()}
     if not any(modules.values()):
@@ -22,7 +22,7 @@ def by_name(members: Members) -> Outline | None:
     paths = {}
     for key, nesting in modules.items():
         is_under_root = nesting[: len(root)] == root
-        paths[key] = _path(nesting[len(root) :]) if is_under_root else (OTHER,)
+        paths[key] = _path(nesting[len(root) :]) if is_under_root else (OTHER_SECTION,)
     layer_counts = Counter(name for path in paths.values() for name in path)
     for key, (outermost, *inner) in paths.items():
         # An inner module with a single layer adds nothing to that layer's own row, so it gets no section.
@@ -30,7 +30,7 @@ def by_name(members: Members) -> Outline | None:
     return Outline("name", paths)
 
 
-def root_of(members: Members) -> tuple[str, ...]:
+def root_of(members: OperatorsByKey) -> tuple[str, ...]:
     """The outer modules that all the model's layers lie in. They divide nothing, so sections leave them out."""
     return common_path_prefix(modules_in(best_name(members[key])) for key in _own_layers(members))
 
@@ -38,12 +38,12 @@ def root_of(members: Members) -> tuple[str, ...]:
 def _path(modules: tuple[str, ...]) -> SectionPath:
     """The sections of a layer in these nested modules: `a`, `a/b` and so on. With no module, it is in `other`."""
     if not modules:
-        return (OTHER,)
+        return (OTHER_SECTION,)
     deepest = min(len(modules), _DEEPEST)
     return tuple("/".join(modules[:depth]) for depth in range(1, deepest + 1))
 
 
-def _own_layers(members: Members) -> list[LayerKey]:
+def _own_layers(members: OperatorsByKey) -> list[LayerKey]:
     """The layers that came from the user's model, or all if none did.
 
     The conversions that TIDL adds are named for the model's inputs and outputs, which lie in no module.
@@ -51,14 +51,14 @@ def _own_layers(members: Members) -> list[LayerKey]:
     return [key for key, layer in members.items() if layer.type not in layer_types.ADDED_BY_TIDL] or list(members)
 
 
-def groups_usefully(outline: Outline, members: Members) -> bool:
+def groups_usefully(outline: Outline, members: OperatorsByKey) -> bool:
     """Whether the modules make a useful outline. Keras, for one, gives each layer a module to itself.
 
     A group is a module with several layers, but not nearly all. At least half of the layers must lie in a group, and
     the outermost groups must be either few or large.
     """
     paths = [outline.paths[key] for key in _own_layers(members)]
-    layer_counts = Counter(name for path in paths for name in path if name != OTHER)
+    layer_counts = Counter(name for path in paths for name in path if name != OTHER_SECTION)
     groups = {name for name, size in layer_counts.items() if 1 < size <= _LARGEST_USEFUL_SHARE * len(paths)}
     outermost_groups = []  # for each layer that lies in a group, the outermost one
     for path in paths:

@@ -10,7 +10,7 @@ from itertools import accumulate, groupby, pairwise
 from typing import TypeVar
 
 from tidlperf import layer_types
-from tidlperf.analysis.sections.outline import Members, Outline
+from tidlperf.analysis.sections.outline import OperatorsByKey, Outline
 from tidlperf.model.types import ModelLayer
 from tidlperf.profile.types import Layer, LayerKey, SectionPath
 
@@ -28,7 +28,7 @@ _PIECES, _LAYERS_IN_A_PIECE = 8, 6  # it is cut into at most 8 pieces, which ave
 L = TypeVar("L", bound=ModelLayer)
 
 
-def by_stage(members: Members) -> Outline | None:
+def by_stage(members: OperatorsByKey) -> Outline | None:
     """The outline by stage, with names such as `40x40 down (12-30)`. None when no layer's shape or inputs are known."""
     if not any(layer.output_shape or layer.inputs for layer in members.values()):
         return None
@@ -78,7 +78,7 @@ def _stages(layers: list[ModelLayer], sizes: dict[int, Size]) -> Iterator[Sequen
         if is_long and any(layer.inputs for layer in span):  # cutting needs the graph's edges
             # Every layer gets the same weight, and not its time, so that all runs of a build are cut at the same
             # places.
-            yield from cut(span, [1] * len(span), min(_PIECES, len(span) // _LAYERS_IN_A_PIECE))
+            yield from cut_by_weight(span, [1] * len(span), min(_PIECES, len(span) // _LAYERS_IN_A_PIECE))
         else:
             yield span
 
@@ -170,7 +170,7 @@ def _size_text(size: Size, previous: Size | None) -> str:
     return text
 
 
-def cut(layers: Sequence[L], weights: Sequence[float], pieces: int) -> list[Sequence[L]]:
+def cut_by_weight(layers: Sequence[L], weights: Sequence[float], pieces: int) -> list[Sequence[L]]:
     """The layers, cut into at most `pieces` pieces of about equal weight, and into two at least.
 
     Each cut is moved to where few tensors cross it, which is usually between two blocks. `layers` must be two or more,

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.analysis.sections.by_name import root_of
-from tidlperf.analysis.sections.outline import OTHER, Members, Outline, id_ranges
+from tidlperf.analysis.sections.outline import OTHER_SECTION, OperatorsByKey, Outline, id_ranges
 from tidlperf.errors import UsageError, usage_error
 from tidlperf.messages import Message, message
 from tidlperf.model.names import familiar_name
@@ -69,17 +69,17 @@ def read_selectors(sections: Iterable[tuple[str, str]]) -> list[Selector]:
                 name=name,
                 spec=spec,
             )
-        if name.strip() == OTHER:
+        if name.strip() == OTHER_SECTION:
             raise usage_error(
                 "{--section}: {other} is reserved for the layers that are in no section.",
                 "Choose another.",
-                other=OTHER,
+                other=OTHER_SECTION,
             )
         selectors += [Selector(name.strip(), item, id_range(item)) for item in items]
     return selectors
 
 
-def _spellings(members: Members) -> dict[LayerKey, list[str]]:
+def _spellings(members: OperatorsByKey) -> dict[LayerKey, list[str]]:
     """For each layer, the names that a pattern may match: `a/b/Conv` gives `a`, `a/b` and `a/b/Conv`.
 
     The names of its ONNX nodes count too. Each is also given without the root: the modules that hold the whole model.
@@ -113,7 +113,7 @@ def _widened_if_unmatched(
     return widened
 
 
-def by_user(members: Members, selectors: Sequence[Selector]) -> Outline | None:
+def by_user(members: OperatorsByKey, selectors: Sequence[Selector]) -> Outline | None:
     """The user's outline, or None when no selector is about this network."""
     if not selectors:
         return None
@@ -127,7 +127,7 @@ def by_user(members: Members, selectors: Sequence[Selector]) -> Outline | None:
                 break
     if not sections:
         return None
-    return Outline("user", {key: (sections.get(key, OTHER),) for key in members})
+    return Outline("user", {key: (sections.get(key, OTHER_SECTION),) for key in members})
 
 
 def require_matches(selectors: Sequence[Selector], profiles: Sequence[Profile]) -> None:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tidlperf import layer_types
 from tidlperf.analysis.kinds import macs_of, main_kind, output_elements_of
-from tidlperf.analysis.options import Choice
+from tidlperf.analysis.options import SectionChoice
 from tidlperf.analysis.sections.by_name import by_name, groups_usefully
 from tidlperf.analysis.sections.by_stage import by_stage
 from tidlperf.analysis.sections.by_user import by_user, read_selectors, require_matches
@@ -31,11 +31,11 @@ _UNMET = {
 }
 
 
-def divided(profile: Profile, choice: Choice) -> Profile:
+def divide_into_sections(profile: Profile, choice: SectionChoice) -> Profile:
     """The profile with its sections: the user's, else by name, else by stage.
 
-    If the user's choice does not fit this network, the next way is taken. `require_met` raises the error for a choice
-    that fits no network at all.
+    If the user's choice does not fit this network, the next way is taken. `check_section_choice` raises the error for
+    a choice that fits no network at all.
     """
     members = profile.operator_layers
     if user_outline := by_user(members, read_selectors(choice.sections)):
@@ -46,7 +46,7 @@ def divided(profile: Profile, choice: Choice) -> Profile:
     return with_outline(profile, by_stage(members))
 
 
-def require_met(choice: Choice, results: Sequence[Result]) -> None:
+def check_section_choice(choice: SectionChoice, results: Sequence[Result]) -> None:
     """Raises a usage error if --section or --by suits no network of the results."""
     profiles = [profile for result in results for profile in result.networks]
     if choice.sections:
@@ -55,7 +55,7 @@ def require_met(choice: Choice, results: Sequence[Result]) -> None:
         raise usage_error(*_UNMET[choice.by])
 
 
-def sections_to_send(profile: Profile) -> tuple[SectionLayers, ...]:
+def sections_for_ticket(profile: Profile) -> tuple[SectionLayers, ...]:
     """The sections as lists of layer ids, to store in a ticket.
 
     A ticket may replace layer names by aliases, so its reader could not work the sections out again. Stages are never
@@ -64,10 +64,10 @@ def sections_to_send(profile: Profile) -> tuple[SectionLayers, ...]:
     return () if profile.sections_by == "stage" else profile.section_layers
 
 
-def divided_as_before(profile: Profile) -> Profile:
+def with_stored_sections(profile: Profile) -> Profile:
     """The profile with the sections that its ticket or saved report gives, or else divided in the usual way."""
     if not (profile.sections_by and profile.section_layers):
-        return divided(profile, Choice("stage" if profile.sections_by == "stage" else None))
+        return divide_into_sections(profile, SectionChoice("stage" if profile.sections_by == "stage" else None))
     stored = {(part.subgraph, layer): part.path for part in profile.section_layers for layer in part.layers}
     paths = {}
     for key in profile.operator_layers:

@@ -9,9 +9,9 @@ from msgspec import Struct
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import AnyLayer, LayerKey, SectionPath, SectionsBy
 
-OTHER = "other"
+OTHER_SECTION = "other"
 
-Members = dict[LayerKey, AnyLayer]  # a network's operators
+OperatorsByKey = dict[LayerKey, AnyLayer]  # a network's operators
 
 
 class Outline(Struct, frozen=True):

@@ -15,8 +15,8 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.analysis.sections.by_stage import cut
-from tidlperf.analysis.sections.outline import OTHER
+from tidlperf.analysis.sections.by_stage import cut_by_weight
+from tidlperf.analysis.sections.outline import OTHER_SECTION
 from tidlperf.model.names import common_path_prefix
 from tidlperf.profile.types import AnyLayer, Layer, SectionPath, Subgraph
 from tidlperf.views.graph.types import RemovedLayer
@@ -68,7 +68,7 @@ class Box(Struct, frozen=True, dict=True):
         if 2 * max(shares) >= self.share:
             place = shares.index(max(shares))
             return self.split((self.layers[:place], self.layers[place : place + 1], self.layers[place + 1 :]))
-        return self.split(cut(self.layers, weights=shares, pieces=2))
+        return self.split(cut_by_weight(self.layers, weights=shares, pieces=2))
 
     def split(self, parts: Iterable[Sequence[AnyLayer]]) -> list["Box"]:
         """A box of the same subgraph for each part that has layers."""
@@ -105,7 +105,7 @@ def part_boxes(part: Box, most_layers: int) -> list[Box]:
         if len(joined) > 1:
             return joined
     pieces = min(_PREFERRED_BOXES, 1 + math.ceil(len(part.layers) / most_layers))
-    return part.split(cut(part.layers, weights=[1] * len(part.layers), pieces=pieces))
+    return part.split(cut_by_weight(part.layers, weights=[1] * len(part.layers), pieces=pieces))
 
 
 def _next_to_open(boxes: Sequence[Box]) -> Box | None:
@@ -197,8 +197,8 @@ def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -
         return _with_removed_in_place(sorted(rows, key=lambda layer: (layer.position or 0, layer.id)))
     by_id = _with_removed_in_place(list(layers.values()))
     places = {layer.id: place for place, layer in enumerate(by_id)}
-    # Where each section ends. OTHER collects the layers of no section, so it is not kept together.
-    last_places = {name: places[layer.id] for layer in by_id for name in paths[layer.section] if name != OTHER}
+    # Where each section ends. OTHER_SECTION collects the layers of no section, so it is not kept together.
+    last_places = {name: places[layer.id] for layer in by_id for name in paths[layer.section] if name != OTHER_SECTION}
     awaited_inputs = {
         layer.id: {source for source in layer.inputs or () if source in layers} for layer in layers.values()
     }

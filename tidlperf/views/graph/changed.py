@@ -57,7 +57,7 @@ class Merged(Struct, frozen=True):
     sections: dict[frozenset[LayerKey], Verdict]  # each section's verdict, by the keys of its layers
 
     def standing_out(self) -> list[LayerKey]:
-        return [key for key, change in self.changes.items() if change.stands_out]
+        return [key for key, change in self.changes.items() if change.is_worth_showing]
 
     def style_of(self, layers: Sequence[Layer]) -> NodeStyle:
         """The colour and text of the node that holds these layers.
@@ -66,7 +66,7 @@ class Merged(Struct, frozen=True):
         layers' changes, and a single layer by its own change.
         """
         compared = [self.changes[layer.key] for layer in layers if layer.key in self.changes]
-        standing_out = [change for change in compared if change.stands_out]
+        standing_out = [change for change in compared if change.is_worth_showing]
         delta_ms = sum(change.delta_ms for change in compared)
         delta_text = f"{signed_ms(delta_ms)} ms"
         largest_ms = max((abs(change.delta_ms) for change in standing_out), default=abs(delta_ms))
@@ -133,7 +133,7 @@ def merged(diff: DiffResult) -> Merged:
     return Merged(
         result=replace(diff.after, profiles=tuple(profiles)),
         changes=ranked,
-        before_ms=diff.worst.overall.before_ms or 1,  # it is a divisor, so it must not be 0
+        before_ms=diff.worst_network.overall.before_ms or 1,  # it is a divisor, so it must not be 0
         sections=section_verdicts,
     )
 

@@ -12,7 +12,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from tidlperf import layer_types
-from tidlperf.analysis.sections.outline import OTHER
+from tidlperf.analysis.sections.outline import OTHER_SECTION
 from tidlperf.model.types import Shape
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
@@ -322,7 +322,7 @@ class Wiring:
             node_keys = {layer.id: node.key for node in subgraph_nodes for layer in node.layers}
             paths = self._paths[self._result.subgraphs[index].network]
             # These names would not say where a neighbour is: the catch-all section, and the part's own sections.
-            vague_sections = {OTHER, *(name for node in subgraph_nodes for name in paths[node.section])}
+            vague_sections = {OTHER_SECTION, *(name for node in subgraph_nodes for name in paths[node.section])}
             for producer, consumer in self._tensors_touching(index, node_keys):
                 entering = consumer.id in node_keys
                 if entering == (producer.id in node_keys):  # both ends are inside the part

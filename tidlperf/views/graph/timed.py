@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from tidlperf import layer_types
 from tidlperf.analysis.kinds import kind_of, macs_of, main_kind
 from tidlperf.analysis.sections.by_user import id_range, near_names
-from tidlperf.analysis.sections.outline import OTHER, id_ranges
+from tidlperf.analysis.sections.outline import OTHER_SECTION, id_ranges
 from tidlperf.errors import UsageError, input_error, usage_error
 from tidlperf.messages import Audience, Message, message
 from tidlperf.model.names import best_name
@@ -306,7 +306,9 @@ class Labeller:
         # A section may consist of this layer alone. Name it, unless a frame or the layer's name shows it already.
         sections = []
         if not node.frames:
-            sections = [section for section in node.whole_sections if section != OTHER and not name.startswith(section)]
+            sections = [
+                section for section in node.whole_sections if section != OTHER_SECTION and not name.startswith(section)
+            ]
         return [
             *(TextRow(keep_end(section, 40), SMALL_POINTS) for section in sections),
             TextRow(f"{layer.id} {kind_of(layer)}" if layer.type else f"Layer {layer.id}", size, bold=True),
