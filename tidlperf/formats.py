@@ -18,7 +18,7 @@ from tidlperf import files, limits
 from tidlperf.errors import input_error, usage_error
 from tidlperf.records import to_json
 from tidlperf.render import marks
-from tidlperf.views.document import FIRST_SCREEN_LINES, TOP, Document, View
+from tidlperf.views.document import DEFAULT_TOP_LAYERS, FIRST_SCREEN_LINES, Document, View
 
 if TYPE_CHECKING:
     from tidlperf.comparison.compare import CompareResult
@@ -216,7 +216,7 @@ def screen_text(subject: Subject, view: View) -> str:
     must_fit_one_screen = subject.kind == "report" and not (view.verbose or view.top or view.order == "execution")
     layout_count = len(FIRST_SCREENS) if must_fit_one_screen else 1
     for layout in range(layout_count):
-        text = terminal.render(document_of(subject, replace(view, shortened=layout)), view.screen)
+        text = terminal.render(document_of(subject, replace(view, brevity_level=layout)), view.screen)
         if text.count("\n") <= FIRST_SCREEN_LINES:
             break
     return text
@@ -234,7 +234,7 @@ def _page(subject: Subject, view: View) -> bytes:
 
     if subject.kind == "comparison":
         return page_html(pages.comparison_page(subject)).encode()
-    top = view.top or TOP
+    top = view.top or DEFAULT_TOP_LAYERS
     if subject.kind == "diff":
         return page_html(pages.diff_page(subject, top)).encode()
     return page_html(pages.report_page(subject, top)).encode()
@@ -275,22 +275,22 @@ def _picture(format_name: str, result: Result, view: View) -> bytes:
     graph = to_dot(timed_graph(result, view))
     if format_name == "dot":
         return str(graph.source).encode()
-    return graph.laid_out(format_name)
+    return graph.to_image(format_name)
 
 
 def _png(result: Result, view: View) -> bytes:
-    return marks.marked_png(_picture("png", result, view))
+    return marks.png_with_our_mark(_picture("png", result, view))
 
 
 def _pdf(result: Result, view: View) -> bytes:
-    return marks.marked_pdf(_picture("pdf", result, view))
+    return marks.pdf_with_our_mark(_picture("pdf", result, view))
 
 
 def _for_viewer(name: str, result: Result, view: View) -> bytes:
     """The layers' times as a file for the named viewer: Netron or Model Explorer."""
     from tidlperf.views import viewers
 
-    if view.whole_graph or view.opened is not None:
+    if view.whole_graph or view.opened_part is not None:
         raise usage_error("{--all} and {--open} are for pictures. A viewer gets every layer's time.")
     if name == "netron":
         return viewers.netron(result).encode()
@@ -310,8 +310,8 @@ FORMATS = {
             name="text",
             title="a text report",
             write=_text,
-            is_own=marks.is_text,
-            mark=marks.marked_text,
+            is_own=marks.is_our_text,
+            mark=marks.text_with_our_mark,
             other_suffixes=("txt", "log"),
             shows_warnings=True,
             shows_one_layer=True,
@@ -320,8 +320,8 @@ FORMATS = {
             name="md",
             title="a Markdown report",
             write=_markdown,
-            is_own=marks.is_markdown,
-            mark=marks.marked_markdown,
+            is_own=marks.is_our_markdown,
+            mark=marks.markdown_with_our_mark,
             other_suffixes=("markdown",),
             shows_warnings=True,
             shows_one_layer=True,
@@ -330,7 +330,7 @@ FORMATS = {
             name="html",
             title="an HTML page",
             write=_page,
-            is_own=marks.is_page,
+            is_own=marks.is_our_page,
             other_suffixes=("htm",),
             shows_hashes=True,
         ),
@@ -338,23 +338,27 @@ FORMATS = {
             name="json",
             title="a JSON result",
             write=_json,
-            is_own=marks.is_json,
+            is_own=marks.is_our_json,
             shows_warnings=True,
             shows_hashes=True,
         ),
-        Format(name="csv", title="a CSV table", write=_csv, is_own=marks.is_csv),
-        Format(name="junit", title="a JUnit file", write=_junit, is_own=marks.is_junit, other_suffixes=("xml",)),
-        Format(name="svg", title="an SVG graph", write=partial(_picture, "svg"), is_own=marks.is_svg),
-        Format(name="png", title="a PNG graph", write=_png, is_own=marks.is_png),
-        Format(name="pdf", title="a PDF graph", write=_pdf, is_own=marks.is_pdf),
+        Format(name="csv", title="a CSV table", write=_csv, is_own=marks.is_our_csv),
+        Format(name="junit", title="a JUnit file", write=_junit, is_own=marks.is_our_junit, other_suffixes=("xml",)),
+        Format(name="svg", title="an SVG graph", write=partial(_picture, "svg"), is_own=marks.is_our_svg),
+        Format(name="png", title="a PNG graph", write=_png, is_own=marks.is_our_png),
+        Format(name="pdf", title="a PDF graph", write=_pdf, is_own=marks.is_our_pdf),
         Format(
-            name="dot", title="a DOT graph", write=partial(_picture, "dot"), is_own=marks.is_dot, other_suffixes=("gv",)
+            name="dot",
+            title="a DOT graph",
+            write=partial(_picture, "dot"),
+            is_own=marks.is_our_dot,
+            other_suffixes=("gv",),
         ),
         Format(
             name="netron",
             title="a file for Netron",
             write=partial(_for_viewer, "netron"),
-            is_own=marks.is_netron,
+            is_own=marks.is_our_netron_file,
             default_file="netron.json",
             note=_left_out_note,
         ),
@@ -362,7 +366,7 @@ FORMATS = {
             name="model-explorer",
             title="a file for Model Explorer",
             write=partial(_for_viewer, "model-explorer"),
-            is_own=marks.is_model_explorer,
+            is_own=marks.is_our_model_explorer_file,
             default_file="model-explorer.json",
             note=_left_out_note,
         ),

@@ -346,7 +346,7 @@ def test_sections_partition_the_layers_and_add_up_and_so_do_the_graphs_boxes(see
         assert own["cycles"] == sum(cycles[layer] for layer in own["layers"])
 
     view = selection.overview(made._result)
-    assert sorted(layer.id for node in view.nodes for layer in node.timed) == sorted(cycles)
+    assert sorted(layer.id for node in view.nodes for layer in node.timed_layers) == sorted(cycles)
     assert min(len(cycles), boxes.FEWEST_BOXES) <= len(view.nodes) <= 30
     assert all(node.share <= boxes.LARGEST_SHARE for node in view.nodes if len(node.layers) > 1)
     place = {node.key: index for index, node in enumerate(view.nodes)}

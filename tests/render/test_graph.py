@@ -44,7 +44,7 @@ def test_the_overview_has_the_sections_their_real_edges_and_the_slowest_layers(d
         r"block2 · 0.351 ms · 10.9% 3 layers.* 9 Conv pointwise · project · 0.228 ms · 7.1%", nodes["box-0-8"][0]
     )
     assert nodes["layer-0-25"][0] == "25 Deconv2D deconv 1.209 ms · 37.4%"
-    assert (nodes["box-0-8"][1], nodes["layer-0-25"][1]) == (palette.fill_for(0.109), palette.fill_for(0.374))
+    assert (nodes["box-0-8"][1], nodes["layer-0-25"][1]) == (palette.heat_fill(0.109), palette.heat_fill(0.374))
     assert {("box-0-2", "layer-0-26"), ("box-0-11", "box-0-21")} < edges_of(graph)
     assert "decoder · 1.496 ms · 46.2%" in graph.source
 
@@ -53,7 +53,7 @@ def test_a_stage_that_holds_too_much_is_opened(tmp_path):
     net = pyramid()
     cycles = net.cycles() | dict.fromkeys(range(6, 10), 2_000_000)
     view = selection.overview(tidlperf.load(table(cycles), model=net.write(tmp_path))._result)
-    assert [len(node.layers) for node in view.nodes if node.frames == ("32x32 down (6-9)",)] == [1, 1, 1, 1]
+    assert [len(node.layers) for node in view.nodes if node.outlined_sections == ("32x32 down (6-9)",)] == [1, 1, 1, 1]
 
 
 def test_with_no_model_the_boxes_are_spans_of_rows():

@@ -293,7 +293,7 @@ def test_a_removed_layer_is_drawn_where_it_ran_though_edges_are_unknown(files, t
         net.output(last)
         sides.append(tidlperf.load(table(net.cycles()), model=net.write(tmp_path / names, kinds)))
     view = explorer_of(tidlperf.diff(*sides)._diff, 1).diagram_set.diagrams[0].view
-    names = {node.key: node.timed[0].name for node in view.nodes if node.timed}
+    names = {node.key: node.timed_layers[0].name for node in view.nodes if node.timed_layers}
     assert "".join(names.values()) == "yabzwcd"
     assert {"bz", "zw", "ab", "cd"} <= {names.get(edge.source, "") + names.get(edge.target, "") for edge in view.edges}
 

@@ -9,7 +9,7 @@ from synthetic import Net, log
 from test_model import loaded, members, model_in, outputs_of, value, weight
 
 import tidlperf
-from tidlperf.ticket.places import REMOVED, cleaned_name
+from tidlperf.ticket.places import REMOVED_PLACEHOLDER, cleaned_name
 
 
 @pytest.mark.parametrize(
@@ -33,7 +33,7 @@ from tidlperf.ticket.places import REMOVED, cleaned_name
     ],
 )
 def test_a_place_leaves_a_name(name, left):
-    assert cleaned_name(name)[0] == left.replace("*", REMOVED)
+    assert cleaned_name(name)[0] == left.replace("*", REMOVED_PLACEHOLDER)
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.options import Options, SectionMethod
 from tidlperf.api.results import Comparison, Diff, Report
 from tidlperf.errors import usage_error
-from tidlperf.inputs.loading import Loaded, load_request
-from tidlperf.inputs.request import FilePath, Paths, Request, Source, as_path, listed, make_request
+from tidlperf.inputs.loading import LoadedRun, load_request
+from tidlperf.inputs.request import FilePath, Paths, Request, Source, as_list, as_path, make_request
 from tidlperf.inputs.runs import load_runs
 
 
@@ -71,7 +71,7 @@ def load(
         by=by,
         sections=_section_pairs(sections),
     )
-    sources = [source for argument in traces for source in listed(argument)]
+    sources = [source for argument in traces for source in as_list(argument)]
     return Report(load_request(replace(request, traces=sources)))
 
 
@@ -116,14 +116,13 @@ def compare(
     is_open_file = hasattr(runs, "read")
     if isinstance(runs, Iterable) and not (isinstance(runs, Sequence) or is_open_file):  # such as a set or a glob
         raise usage_error("compare takes a list of runs, since their order matters.", "Try sorted(...).")
-    run_list: list[Report | Source] = listed(runs)
-    # `in_brief` skips each run's findings and layer counters, which a comparison does not show.
-    request = replace(_shared_request(keywords, run_list), in_brief=True)
+    run_list: list[Report | Source] = as_list(runs)
+    request = replace(_shared_request(keywords, run_list), skips_findings_and_counters=True)
     goal_of(Options(budget_ms=budget_ms, fps=fps, percentile=percentile))  # raises for a bad budget, before any reading
     to_load = [run._loaded if isinstance(run, Report) else run for run in run_list]
     baseline_name = None if baseline is None else str(baseline)
     loaded, notes = load_runs(to_load, lambda sources: load_request(replace(request, traces=sources)), baseline_name)
-    reports = [Report(run) if isinstance(run, Loaded) else run for run in loaded]
+    reports = [Report(run) if isinstance(run, LoadedRun) else run for run in loaded]
     return Comparison(reports, budget_ms, notes, percentile, baseline_name, fps)
 
 
@@ -149,7 +148,7 @@ def bench(
     if inputs is not None and not isinstance(inputs, Mapping):
         inputs = {"": inputs}  # a lone file needs no input's name
     bench_request = BenchRequest(
-        models=[as_path(model) for argument in models for model in listed(argument)],
+        models=[as_path(model) for argument in models for model in as_list(argument)],
         ssh=ssh,
         login=login,
         python=None if python is None else str(python),
@@ -180,7 +179,7 @@ def bench(
 def _as_report(run: Report | Source, request: Request) -> Report:
     if isinstance(run, Report):
         return run
-    return Report(load_request(replace(request, traces=listed(run))))
+    return Report(load_request(replace(request, traces=as_list(run))))
 
 
 def _shared_request(keywords: dict[str, Any], runs: Sequence[object]) -> Request:
@@ -192,7 +191,7 @@ def _shared_request(keywords: dict[str, Any], runs: Sequence[object]) -> Request
             keyword=next(iter(keywords)),
         )
     keywords = {**keywords, "sections": _section_pairs(keywords.get("sections"))}
-    return replace(make_request(**keywords), shared=True)
+    return replace(make_request(**keywords), is_shared_by_runs=True)
 
 
 def _section_pairs(sections: Mapping[str, str] | None) -> list[tuple[str, str]]:

@@ -15,9 +15,9 @@ from tidlperf.analysis.options import Options
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.comparison.gate import gate_change
 from tidlperf.errors import usage_error
-from tidlperf.inputs.loading import Loaded
-from tidlperf.inputs.request import FilePath, as_path, listed
-from tidlperf.inputs.runs import Unread, comparison_of, diff_of
+from tidlperf.inputs.loading import LoadedRun
+from tidlperf.inputs.request import FilePath, as_list, as_path
+from tidlperf.inputs.runs import UnreadableRun, comparison_of, diff_of
 from tidlperf.levels import LevelName, redaction_level_named
 from tidlperf.messages import Audience
 from tidlperf.notices import Notice
@@ -29,8 +29,8 @@ from tidlperf.views import charts, columns
 from tidlperf.views import comparison as comparison_views
 from tidlperf.views import diff as diff_views
 from tidlperf.views import history as history_views
-from tidlperf.views.document import TOP, View
-from tidlperf.views.layer import layers_called
+from tidlperf.views.document import DEFAULT_TOP_LAYERS, View
+from tidlperf.views.layer import find_layers
 
 if TYPE_CHECKING:
     import graphviz
@@ -46,10 +46,10 @@ class ExplorerCell:
     """The page's explorer, which a notebook shows in a cell."""
 
     def __init__(self, subject: Result | DiffResult) -> None:
-        from tidlperf.render.html import framed
+        from tidlperf.render.html import page_in_iframe
         from tidlperf.views.pages import explorer_page
 
-        self._frame = framed(explorer_page(subject))
+        self._frame = page_in_iframe(explorer_page(subject))
 
     def _repr_html_(self) -> str:
         return self._frame
@@ -119,7 +119,7 @@ class Report(Shown):
 
     _formats = formats.DOCUMENTS + formats.PICTURES
 
-    def __init__(self, loaded: Loaded) -> None:
+    def __init__(self, loaded: LoadedRun) -> None:
         super().__init__(loaded.result, loaded.paths)
         self._loaded = loaded
         self._result = loaded.result
@@ -179,7 +179,7 @@ class Report(Shown):
 
     def layer(self, id: int | str) -> Series:
         """One row of `layers`. Where several subgraphs have that id, give its `key`, such as "2:7"."""
-        keys = [layer.label for layer in layers_called(self._result, str(id))]
+        keys = [layer.label for layer in find_layers(self._result, str(id))]
         if len(keys) > 1:
             raise usage_error(
                 "Several subgraphs have a layer {id}.", "Give one of: {keys:list}.", id=id, keys=map(repr, keys)
@@ -228,7 +228,7 @@ class Report(Shown):
         rows = [columns.FindingRow(finding, self._result) for finding in self._result.findings]
         return to_dataframe(columns.FINDINGS.sheet(rows))
 
-    def plot_layers(self, ax: Axes | None = None, *, top: int = TOP) -> Axes:
+    def plot_layers(self, ax: Axes | None = None, *, top: int = DEFAULT_TOP_LAYERS) -> Axes:
         """The slowest layers, each with the breakdown of its cycles (inferred)."""
         return charts.plot_layers(self._result, _axes_or_new(ax), top)
 
@@ -268,7 +268,7 @@ class Report(Shown):
         from tidlperf.render.dot import to_dot
         from tidlperf.views.graph.timed import timed_graph
 
-        view = View(whole_graph=not fold, opened=None if open is None else str(open))
+        view = View(whole_graph=not fold, opened_part=None if open is None else str(open))
         return to_dot(timed_graph(self._result, view))
 
     def ticket(
@@ -294,11 +294,11 @@ class Report(Shown):
             level=redaction_level_named(redact),
             sdk=sdk,
             note=note,
-            attachments=tuple(map(as_path, listed(attach))),
+            attachments=tuple(map(as_path, as_list(attach))),
             force=force,
             audience=Audience.PYTHON,
             with_model=with_model,
-            layers=tuple(map(str, listed(layers))),
+            layers=tuple(map(str, as_list(layers))),
             onnx=self._loaded.onnx,
         )
         return write_ticket(self._loaded.inputs, self._loaded.analysis, self._paths, request)
@@ -390,7 +390,7 @@ class Comparison(Shown):
 
     def __init__(
         self,
-        reports: Sequence[Report | Unread],
+        reports: Sequence[Report | UnreadableRun],
         budget_ms: float | None = None,
         notes: Sequence[Notice] = (),
         percentile: float | None = None,

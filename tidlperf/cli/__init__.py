@@ -9,7 +9,7 @@ import typer
 import typer.completion
 
 from tidlperf.cli import commands
-from tidlperf.cli.options import ByPurpose, ReportByDefault
+from tidlperf.cli.options import GroupedHelpCommand, ReportByDefault
 from tidlperf.version import __version__
 
 # Typer's own --show-completion guesses the shell, and takes no name. Ours is declared below.
@@ -21,16 +21,16 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-app.command(cls=ByPurpose)(commands.bench)
-app.command(cls=ByPurpose)(commands.compare)
-app.command(cls=ByPurpose)(commands.diff)
-app.command(cls=ByPurpose)(commands.graph)
+app.command(cls=GroupedHelpCommand)(commands.bench)
+app.command(cls=GroupedHelpCommand)(commands.compare)
+app.command(cls=GroupedHelpCommand)(commands.diff)
+app.command(cls=GroupedHelpCommand)(commands.graph)
 app.command(short_help="Make one file for a board with no network.")(commands.pack)
 app.command(context_settings={"allow_interspersed_args": False}, short_help="Capture a run, on the board or over ssh.")(
     commands.record
 )
-app.command(cls=ByPurpose)(commands.report)
-app.command(cls=ByPurpose)(commands.ticket)
+app.command(cls=GroupedHelpCommand)(commands.report)
+app.command(cls=GroupedHelpCommand)(commands.ticket)
 
 
 def _show_version(wanted: bool) -> None:  # noqa: FBT001 - typer sets a callback's signature

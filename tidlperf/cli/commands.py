@@ -21,7 +21,7 @@ from tidlperf.views.document import View
 if TYPE_CHECKING:
     from tidlperf.comparison.compare import CompareResult
     from tidlperf.comparison.gate import GateInput, Outcome
-    from tidlperf.inputs.loading import Loaded
+    from tidlperf.inputs.loading import LoadedRun
     from tidlperf.inputs.runs import Run
     from tidlperf.profile.result import Result
 
@@ -61,14 +61,16 @@ def report(
       tidlperf report model.onnx --soc am62a    # not compiled yet: its work
     """
     outputs = formats.choose_outputs(output, format_name, formats.COMMAND_LINE_DOCUMENTS)
-    loaded = console.read(request, traces, outputs)
+    loaded = console.load_with_progress(request, traces, outputs)
     view = View(top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections))
     _write_report(loaded, outputs, view, fail_over_budget=fail_over_budget)
 
 
-def _write_report(loaded: "Loaded", outputs: Sequence[formats.Output], view: View, *, fail_over_budget: bool) -> None:
-    outcomes = _budget_outcomes(loaded.result, loaded.unused) if fail_over_budget else []
-    console.write(loaded.result, [loaded], outputs, view, outcomes)
+def _write_report(
+    loaded: "LoadedRun", outputs: Sequence[formats.Output], view: View, *, fail_over_budget: bool
+) -> None:
+    outcomes = _budget_outcomes(loaded.result, loaded.ineffective_options) if fail_over_budget else []
+    console.write_outputs(loaded.result, [loaded], outputs, view, outcomes)
 
 
 def _budget_outcomes(result: "Result", unused: Collection[str], obstacle: Message | None = None) -> list["Outcome"]:
@@ -121,8 +123,8 @@ def graph(
     for chosen in formats.choose_outputs(output, format_name, formats.PICTURES):
         default_path = Path(chosen.form.default_file or f"graph.{chosen.form.name}")
         outputs.append(replace(chosen, path=chosen.path or default_path))
-    loaded = console.read(request, traces, outputs)
-    console.write(loaded.result, [loaded], outputs, View(whole_graph=whole, opened=opened))
+    loaded = console.load_with_progress(request, traces, outputs)
+    console.write_outputs(loaded.result, [loaded], outputs, View(whole_graph=whole, opened_part=opened))
 
 
 @console.junit_on_error
@@ -155,14 +157,14 @@ def diff(
     """
     from tidlperf.inputs.kinds import sides_of_a_diff
 
-    sides = sides_of_a_diff(paths or (), request.for_every_run(), model_after)
+    sides = sides_of_a_diff(paths or (), request.shared_without_budget(), model_after)
     outputs = formats.choose_outputs(output, format_name, formats.COMMAND_LINE_DOCUMENTS)
-    runs = [console.read(side, side.traces, outputs) for side in sides]
+    runs = [console.load_with_progress(side, side.traces, outputs) for side in sides]
     _write_diff(runs, request, outputs, fail_above, fail_over_budget=fail_over_budget)
 
 
 def _write_diff(
-    runs: Sequence["Loaded"],
+    runs: Sequence["LoadedRun"],
     request: Request,
     outputs: Sequence[formats.Output],
     fail_above: float | None,
@@ -182,7 +184,7 @@ def _write_diff(
         if change.after.label:
             budget_outcome = budget_outcome.with_run_label(change.after.label)
         outcomes.append(budget_outcome)
-    console.write(change, runs, outputs, None, outcomes)
+    console.write_outputs(change, runs, outputs, None, outcomes)
 
 
 @console.junit_on_error
@@ -214,15 +216,16 @@ def compare(
     from tidlperf.analysis.budget import goal_of
     from tidlperf.inputs.runs import comparison_of, load_runs
 
-    # `in_brief` skips each run's findings and layer counters, which a comparison does not show.
-    shared_request = replace(request, in_brief=True).for_every_run()
+    shared_request = replace(request, skips_findings_and_counters=True).shared_without_budget()
     goal = goal_of(request.options)
     if fail_over_budget and not goal.budget_ms:
         raise usage_error(_NO_BUDGET)
     if list(map(str, runs or ())).count("-") > 1:
         raise usage_error("Only one run can be standard input.")
     outputs = formats.choose_outputs(output, format_name, formats.COMMAND_LINE_DOCUMENTS)
-    loaded, notes = load_runs(runs or (), lambda sources: console.read(shared_request, sources, outputs), baseline)
+    loaded, notes = load_runs(
+        runs or (), lambda sources: console.load_with_progress(shared_request, sources, outputs), baseline
+    )
     comparison = comparison_of(loaded, goal, notes, baseline)
     _write_comparison(comparison, loaded, outputs, fail_above, fail_over_budget=fail_over_budget)
 
@@ -244,7 +247,9 @@ def _write_comparison(
         # The gate cannot judge if it is unclear which run is the last, or if that run could not be read.
         obstacle = comparison.order_doubt or last.unreadable
         outcomes += _budget_outcomes(last.result, options_unused(loaded), obstacle)
-    console.write(comparison, loaded, outputs, None, [outcome.with_run_label(last.label) for outcome in outcomes])
+    console.write_outputs(
+        comparison, loaded, outputs, None, [outcome.with_run_label(last.label) for outcome in outcomes]
+    )
 
 
 @console.junit_on_error
@@ -321,7 +326,7 @@ def bench(
     goal = goal_of(request.options)
     baseline_label = bench_request.baseline_label  # raises if --baseline names nothing
     # A diff can take its budget from the saved report that is its baseline.
-    may_have_a_saved_budget = bench_request.earlier_run and bench_request.kind == "diff"
+    may_have_a_saved_budget = bench_request.baseline_file and bench_request.kind == "diff"
     if fail_over_budget and not (goal.budget_ms or may_have_a_saved_budget):
         raise usage_error(_NO_BUDGET)
     if fail_above is not None and bench_request.kind == "report":
@@ -329,9 +334,9 @@ def bench(
     if bench_request.kind != "report" and (top or layer or order != "cycles"):
         raise usage_error("{--top}, {--order} and {--layer} are for the report on one model.")
     outputs = formats.choose_outputs(output, format_name, formats.COMMAND_LINE_DOCUMENTS)
-    recordings = [Path(path) for path in (bench_request.earlier_run, trace) if path]
-    console.check_targets(outputs, bench_request.kind, recordings)
-    runs = run_bench(bench_request, request, lambda run: console.read(run, run.traces, outputs))
+    recordings = [Path(path) for path in (bench_request.baseline_file, trace) if path]
+    console.refuse_unsafe_overwrites(outputs, bench_request.kind, recordings)
+    runs = run_bench(bench_request, request, lambda run: console.load_with_progress(run, run.traces, outputs))
     if bench_request.kind == "report":
         view = View(
             top=top, order=order, layer=layer, verbose=verbose, with_sections=bool(request.sections), ssh_host=ssh
@@ -379,14 +384,14 @@ def ticket(
       tidlperf ticket old-sdk.txt new-sdk.txt --note "Slower since the upgrade"
     """
     from tidlperf.render import terminal
-    from tidlperf.ticket.places import REMOVED
+    from tidlperf.ticket.places import REMOVED_PLACEHOLDER
     from tidlperf.ticket.writing import TicketRequest, receipt, write_ticket
 
     # A log with no cycle table makes a ticket too, which then says why there is none.
-    loaded = console.read(replace(request, table_required=False), traces)
+    loaded = console.load_with_progress(replace(request, table_required=False), traces)
     level = redaction_level_named(redact)
     ticket_request = TicketRequest(
-        path=options.only_output(output, "ticket.zip"),
+        path=options.single_output_path(output, "ticket.zip"),
         level=level,
         sdk=sdk,
         note=note,
@@ -400,14 +405,16 @@ def ticket(
     with console.ProgressBar("Packing"):
         written = write_ticket(loaded.inputs, loaded.analysis, loaded.paths, ticket_request)
     console.echo_warnings(loaded.result.warnings, running=Command("ticket"))
-    console.emit(terminal.render(receipt(written), console.screen(None)).encode())
+    console.write_to_stdout(terminal.render(receipt(written), console.screen(None)).encode())
     if note and written.note != note.strip():
         redacted_note = written.note or ""
-        console.say(f"Redaction changed your note. It now reads: {' '.join(redacted_note.split())}")
-        if not level.keeps_names and REMOVED in redacted_note:
-            console.say("To point at a layer, give its id, as in 'layer 9'.")
+        console.print_to_stderr(f"Redaction changed your note. It now reads: {' '.join(redacted_note.split())}")
+        if not level.keeps_names and REMOVED_PLACEHOLDER in redacted_note:
+            console.print_to_stderr("To point at a layer, give its id, as in 'layer 9'.")
     if written.unknown_layers:
-        console.say(f"warning: your note names {layer_list(written.unknown_layers)}, but the trace has no such layer.")
+        console.print_to_stderr(
+            f"warning: your note names {layer_list(written.unknown_layers)}, but the trace has no such layer."
+        )
 
 
 def record(
@@ -447,7 +454,7 @@ def record(
 
     job = Job(command, enable_tracing, seconds, profile_loop, login)
     run = running.run if ssh is None else partial(run_over_ssh, ssh)
-    raise typer.Exit(log_file.record(job, options.only_output(output, "trace.txt"), run))
+    raise typer.Exit(log_file.record(job, options.single_output_path(output, "trace.txt"), run))
 
 
 def pack(
@@ -463,7 +470,7 @@ def pack(
     """
     from tidlperf.remote.packing import write_packed
 
-    path = options.only_output(output, "board.pyz")
+    path = options.single_output_path(output, "board.pyz")
     with console.reporting_errors():
         write_packed(path)
-    console.say(f"Wrote {path_text(path)}")
+    console.print_to_stderr(f"Wrote {path_text(path)}")

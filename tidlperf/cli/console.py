@@ -29,7 +29,7 @@ from tidlperf.views.text import printable
 
 if TYPE_CHECKING:
     from tidlperf.comparison.gate import Outcome
-    from tidlperf.inputs.loading import Loaded
+    from tidlperf.inputs.loading import LoadedRun
     from tidlperf.inputs.runs import Run
 
 _EXIT_GATE_FAILED = 1
@@ -63,13 +63,13 @@ def _terminal_reads_utf8() -> bool:
     return (sys.stdout.encoding or "").lower().replace("-", "") == "utf8" and not is_c_locale
 
 
-def say(message: str) -> None:
+def print_to_stderr(message: str) -> None:
     """Print a message on standard error."""
     with contextlib.suppress(OSError):
         print(printable(message), file=sys.stderr)
 
 
-def emit(content: bytes) -> None:
+def write_to_stdout(content: bytes) -> None:
     """Write bytes to standard output."""
     if sys.stdout is None:
         return
@@ -93,12 +93,12 @@ def reporting_errors(*, as_json: bool = False) -> Iterator[None]:
             raise InputError("too-large", "The input does not fit in memory. Pass a part of it.") from None
     except TidlperfError as error:
         text = Audience.COMMAND_LINE.say(error.said)
-        say(f"error: {text}")
+        print_to_stderr(f"error: {text}")
         if as_json:
             from tidlperf.store.common import error_json
 
             with contextlib.suppress(InputError):
-                emit(error_json(error.code, text).encode())
+                write_to_stdout(error_json(error.code, text).encode())
         raise SystemExit(_EXIT_USAGE if isinstance(error, UsageError) else _EXIT_BAD_INPUT) from error
     except KeyboardInterrupt:
         raise SystemExit(_EXIT_INTERRUPTED) from None
@@ -147,7 +147,9 @@ class ProgressBar:
         self._display = display
 
 
-def read(request: Request, traces: Sequence[Source] | None, outputs: Sequence[formats.Output] = ()) -> "Loaded":
+def load_with_progress(
+    request: Request, traces: Sequence[Source] | None, outputs: Sequence[formats.Output] = ()
+) -> "LoadedRun":
     """Load the traces under a progress bar. Files are hashed unless it is known that no output shows hashes."""
     from tidlperf.inputs.loading import load_request
 
@@ -158,7 +160,7 @@ def read(request: Request, traces: Sequence[Source] | None, outputs: Sequence[fo
         return load_request(replace(request, traces=sources), progress, hashed=hashed)
 
 
-def write(
+def write_outputs(
     subject: "formats.Subject",
     runs: Sequence["Run"],
     outputs: Sequence[formats.Output],
@@ -176,7 +178,7 @@ def write(
     if exit_error:
         # Standard output must hold only one JSON document. It will get the error's, so leave out the result's.
         outputs = [output for output in outputs if output.form.name != "json" or output.file]
-    check_targets(outputs, subject.kind, [path for run in runs for path in run.paths])
+    refuse_unsafe_overwrites(outputs, subject.kind, [path for run in runs for path in run.paths])
     with ProgressBar("Drawing"):
         contents = [_render(subject, output, view) for output in outputs]
     warnings_are_on_screen = any(output.form.shows_warnings and not output.file for output in outputs)
@@ -186,12 +188,12 @@ def write(
         if output.form.note and subject.kind == "report":
             note = output.form.note(subject)
             if note:
-                say(note)
+                print_to_stderr(note)
     _deliver(outputs, contents)
     for outcome in outcomes:
         is_raised_below = exit_error is not None and outcome.error is exit_error
         if not is_raised_below:
-            say(outcome.message)
+            print_to_stderr(outcome.message)
     if a_gate_failed:
         raise typer.Exit(_EXIT_GATE_FAILED)
     if exit_error:
@@ -201,14 +203,16 @@ def write(
 def _render(subject: "formats.Subject", output: formats.Output, view: View) -> bytes:
     # A suggested command may name the user's folders only on their own terminal, since a file may be passed on.
     is_for_terminal = output.form.name == "text" and not output.path
-    return formats.render(subject, output.form, replace(view, screen=screen(output.path), stays_here=is_for_terminal))
+    return formats.render(
+        subject, output.form, replace(view, screen=screen(output.path), may_name_local_paths=is_for_terminal)
+    )
 
 
 class _NoVerdict(InputError):
     """A gate could not judge. The outputs are written, and say so."""
 
 
-def check_targets(outputs: Sequence[formats.Output], kind: str, inputs: Sequence[Path]) -> None:
+def refuse_unsafe_overwrites(outputs: Sequence[formats.Output], kind: str, inputs: Sequence[Path]) -> None:
     """Refuse an output that would overwrite one of the inputs, or a file that is no earlier output of its kind."""
     for output in outputs:
         if output.file:
@@ -225,9 +229,9 @@ def _deliver(outputs: Sequence[formats.Output], contents: Sequence[bytes]) -> No
             for_stdout.append(content)
     write_all_or_none(for_files)
     for path, _ in for_files:
-        say(f"Wrote {path_text(path)}")
+        print_to_stderr(f"Wrote {path_text(path)}")
     for content in for_stdout:
-        emit(content)
+        write_to_stdout(content)
 
 
 def junit_on_error(command: Callable[..., None]) -> Callable[..., None]:
@@ -268,7 +272,7 @@ def _write_error_junit(outputs: Sequence[formats.Output], error: InputError) -> 
                 formats.check_overwrite(output.file, output.form)
                 write_or_discard(output.file, content)
             else:
-                emit(content)
+                write_to_stdout(content)
 
 
 def echo_warnings(warnings: Sequence[Notice], running: Command | None = None) -> None:
@@ -281,7 +285,7 @@ def echo_warnings(warnings: Sequence[Notice], running: Command | None = None) ->
         located = warning.message_with_location
         if running:
             located = _without_advice_to_run(running, located)
-        say(f"warning: {Audience.COMMAND_LINE.say(located)} [{warning.code}]")
+        print_to_stderr(f"warning: {Audience.COMMAND_LINE.say(located)} [{warning.code}]")
 
 
 def _without_advice_to_run(command: Command, message: Message) -> Message:

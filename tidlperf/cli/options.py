@@ -33,7 +33,7 @@ def _percentage(text: str) -> float:
     return float(text.strip().removesuffix("%"))
 
 
-def only_output(paths: list[Path] | None, default: str) -> Path:
+def single_output_path(paths: list[Path] | None, default: str) -> Path:
     """The path that `-o` gave, or else `default`, for a command that writes one file."""
     if paths and len(set(paths)) > 1:
         raise typer.BadParameter("this command writes one file.", param_hint="'-o'")
@@ -276,7 +276,7 @@ class ReportByDefault(typer.core.TyperGroup):
         return text
 
 
-class ByPurpose(typer.core.TyperCommand):
+class GroupedHelpCommand(typer.core.TyperCommand):
     """A command whose help has a heading for each kind of option."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:

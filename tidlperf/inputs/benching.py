@@ -20,14 +20,14 @@ from tidlperf.board.job import BenchJob, CannotRun
 from tidlperf.board.log_file import LogFile, record_bench, recording_path
 from tidlperf.errors import InputError, UsageError, usage_error
 from tidlperf.files import cannot_read, path_text, refuse_overwriting
-from tidlperf.inputs.loading import Loaded
+from tidlperf.inputs.loading import LoadedRun
 from tidlperf.inputs.request import Request
 from tidlperf.model.package import unpacked, without_package_suffix
 from tidlperf.remote.ssh import bench_over_ssh
 
 _INTERRUPTED_STATUSES = (128 + signal.SIGINT, 128 + signal.SIGTERM)  # the exit statuses after those signals
 _USAGE_STATUS = 2
-Load = Callable[[Request], Loaded]
+Load = Callable[[Request], LoadedRun]
 
 
 class BenchRequest(Struct, frozen=True, kw_only=True):
@@ -44,7 +44,7 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
     baseline: str | None = None  # one of the models, or an earlier run's file
 
     @property
-    def earlier_run(self) -> Path | None:
+    def baseline_file(self) -> Path | None:
         """The baseline's path, where it is a file and not one of the models."""
         return Path(self.baseline) if self.baseline and os.path.isfile(self.baseline) else None  # noqa: PTH113
 
@@ -52,12 +52,12 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
     def kind(self) -> Literal["report", "diff", "comparison"]:
         """The kind of result: a report for one run, a diff for two, and a comparison for more."""
         run_count = len(self.models)
-        if self.earlier_run:
+        if self.baseline_file:
             run_count += 1
         if run_count <= 1:
             return "report"
         # A diff is always against its first run. Only a comparison can take any of the models as its baseline.
-        baseline_is_a_model = self.baseline and not self.earlier_run
+        baseline_is_a_model = self.baseline and not self.baseline_file
         if run_count == 2 and not baseline_is_a_model:
             return "diff"
         return "comparison"
@@ -68,7 +68,7 @@ class BenchRequest(Struct, frozen=True, kw_only=True):
 
         A lone model cannot be its own baseline, so naming it is an error.
         """
-        if not self.baseline or self.earlier_run:
+        if not self.baseline or self.baseline_file:
             return None
         names = _model_names(self.models)
         for path, name in zip(self.models, names, strict=True):
@@ -85,7 +85,7 @@ class _BenchPlan(Struct, frozen=True):
     run: Callable[[LogFile], int]  # it writes to the log, and returns an exit status
 
 
-def run_bench(bench: BenchRequest, request: Request, load: Load) -> list[Loaded]:
+def run_bench(bench: BenchRequest, request: Request, load: Load) -> list[LoadedRun]:
     """Benches each model, and loads its recording with the options in `request`. A baseline file becomes the first run.
 
     All models are checked before the first is run, and a failure ends the rest.
@@ -100,10 +100,10 @@ def run_bench(bench: BenchRequest, request: Request, load: Load) -> list[Loaded]
             "With several models, {--trace} is a folder, and {name} is a file.", name=path_text(bench.trace)
         )
     if bench.kind != "report":
-        request = request.for_every_run()
+        request = request.shared_without_budget()
     runs = []
-    if bench.earlier_run:
-        runs.append(load(replace(request, traces=[bench.earlier_run], label=None)))
+    if bench.baseline_file:
+        runs.append(load(replace(request, traces=[bench.baseline_file], label=None)))
     with contextlib.ExitStack() as stack:
         # A model in an archive is unpacked to a temporary folder. Any other is used where it is.
         locations = [stack.enter_context(unpacked(path)) for path in bench.models]
@@ -114,8 +114,8 @@ def run_bench(bench: BenchRequest, request: Request, load: Load) -> list[Loaded]
         ]
         for plan, location in zip(plans, locations, strict=True):
             output = recording_path(bench.trace, plan.name.replace("/", "-"), is_only_model=is_only_model)
-            if bench.earlier_run:
-                refuse_overwriting(output, [bench.earlier_run])
+            if bench.baseline_file:
+                refuse_overwriting(output, [bench.baseline_file])
             log, status = record_bench(plan.name, output, plan.run)
             if status in _INTERRUPTED_STATUSES:
                 raise KeyboardInterrupt

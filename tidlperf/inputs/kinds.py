@@ -38,7 +38,7 @@ _ARM_PROFILE_TEXT = re.compile(
 )
 
 
-def with_paths_sorted(request: Request) -> Request:
+def with_paths_classified(request: Request) -> Request:
     """The request, with each model, ONNX file, config and Arm profile moved from `traces` to the field of its kind.
 
     Users pass all of them as plain arguments, which arrive in `traces`.
@@ -55,7 +55,7 @@ def with_paths_sorted(request: Request) -> Request:
     if not (traces or model_options or model_arguments or onnx_files):
         return request  # there are only configs or profiles; the log reader will tell the user what each one is
     is_one_folder_with_logs = len(request.traces) == 1 and model_arguments and traces
-    if model_arguments and request.shared and not is_one_folder_with_logs:
+    if model_arguments and request.is_shared_by_runs and not is_one_folder_with_logs:
         # This run of a diff or a comparison has its own model, so --model is meant for the other runs.
         # Changing `model_option` keeps this run from counting as one that used --model.
         request = replace(request, model_option="traces")
@@ -226,7 +226,7 @@ def sides_of_a_diff(paths: Sequence[Path], shared: Request, model_after: Sequenc
     ]
 
 
-def is_build(path: Path) -> bool:
+def is_model_without_trace(path: Path) -> bool:
     """Whether the path is one model, with no trace beside it."""
     if os.path.isdir(path):  # noqa: PTH112 - it never raises
         return holds_artifacts(path) and not traces_in(path)

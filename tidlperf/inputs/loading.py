@@ -1,7 +1,7 @@
 """From a user's paths and options to the result of one run.
 
-A request is `shared` when its options serve all the runs of a diff or a comparison. A saved report or a ticket is
-*narrowed* when it was made with --subgraph, and so holds only one subgraph of its network.
+A saved report or a ticket is *narrowed* when it was made with --subgraph, and so holds only one subgraph of its
+network.
 """
 
 import re
@@ -21,9 +21,9 @@ from tidlperf.analysis.sections.dividing import check_section_choice
 from tidlperf.comparison.diff import DiffResult
 from tidlperf.errors import usage_error
 from tidlperf.files import path_text, read_bytes
-from tidlperf.inputs.kinds import with_paths_sorted
-from tidlperf.inputs.opening import Opened, name_of, open_sources
-from tidlperf.inputs.request import OPTIONS_OF_ANY_RUN, Progress, Request
+from tidlperf.inputs.kinds import with_paths_classified
+from tidlperf.inputs.opening import OpenedSources, name_of, open_sources
+from tidlperf.inputs.request import JUDGING_OPTIONS, Progress, Request
 from tidlperf.notices import Notice, Warn, notice, sort_by_severity
 from tidlperf.profile.result import Goal, Measurements, Result
 from tidlperf.trace.types import ArmProfile
@@ -33,22 +33,22 @@ _OPTIONS_FOR_TABLES = {"warmup", "split"}
 _OPTIONS_FOR_ONE_CALL = {"wall_ms", "arm_profile"}
 
 
-class Loaded(Struct, frozen=True, kw_only=True):
+class LoadedRun(Struct, frozen=True, kw_only=True):
     """One run's result, with what it was made from."""
 
     result: Result
     paths: tuple[Path, ...]  # every file that was read, none of which may be overwritten
-    origin: Path  # the first thing that the user named
+    first_source: Path  # the first thing that the user named
     inputs: Inputs | None = None  # None for a saved report, which holds no tables
     analysis: Analysis | None = None
-    two_runs: DiffResult | None = None  # of a ticket that holds two runs of one model
+    diff_within_ticket: DiffResult | None = None  # of a ticket that holds two runs of one model
     onnx: Path | None = None
     request: Request | None = None  # kept only if it is shared, to find later the options that no run used
     options_used: Collection[str] = ()  # the keywords of the options that applied to this run
-    unused: Collection[str] = ()  # the options that changed nothing, though they were meant to
+    ineffective_options: Collection[str] = ()  # the options that changed nothing, though they were meant to
 
 
-def load_request(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> Loaded:
+def load_request(request: Request, progress: Progress | None = None, *, hashed: bool = True) -> LoadedRun:
     """Reads and analyzes the run that the request names, and warns of options that did not apply to it.
 
     Without `hashed`, logs get no hash, which saves a fifth of the time where the output would not show it.
@@ -57,43 +57,44 @@ def load_request(request: Request, progress: Progress | None = None, *, hashed: 
     request.sections.check()
     sources = [*request.traces, *request.models, request.onnx or request.arm_profile or ""]
     origin = Path(name_of(sources[0]))
-    request = with_paths_sorted(request)  # moves models, configs and the like out of `traces`
+    request = with_paths_classified(request)  # moves models, configs and the like out of `traces`
     loaded = _load(request, origin, progress, hashed=hashed)
     # The label goes on the result only. A ticket is made from the inputs, so the label cannot leak into one.
     label = path_text(request.label or "").strip()
     result = replace(loaded.result, label=label or loaded.result.label)
-    if request.shared:  # the caller looks for unused options once all the runs are loaded
+    if request.is_shared_by_runs:  # the caller looks for unused options once all the runs are loaded
         return replace(loaded, result=result, request=request)
     check_section_choice(request.sections, [result])  # raises if --section or --by fits no network
     unused = request.options_given.difference(loaded.options_used)
     result = replace(result, warnings=sort_by_severity([*result.warnings, *unused_option_warnings(unused)]))
-    return replace(loaded, result=result, unused=unused.union(loaded.unused))
+    return replace(loaded, result=result, ineffective_options=unused.union(loaded.ineffective_options))
 
 
 def unused_option_warnings(keywords: Iterable[str]) -> list[Notice]:
     return [notice(Warn.OPTION_UNUSED, option=keyword.replace("_", "-")) for keyword in sorted(keywords)]
 
 
-def _load(request: Request, origin: Path, progress: Progress | None, *, hashed: bool) -> Loaded:
+def _load(request: Request, origin: Path, progress: Progress | None, *, hashed: bool) -> LoadedRun:
     """Opens the request's traces, and makes one result of what they are: logs, a ticket or saved reports."""
     if not (request.traces or request.models or request.onnx or request.arm_profile):
         raise usage_error("Give a trace, a compiled model's folder or an ONNX file.", "For example: tidlperf trace.txt")
     opened = open_sources(request, progress, hashed=hashed)
     wanted = request.options.subgraph
-    if request.shared and wanted and _is_for_another_run(wanted, opened):
+    if request.is_shared_by_runs and wanted and _is_for_another_run(wanted, opened):
         request = replace(request, options=replace(request.options, subgraph=None))
-    if len(opened.saved) > 1 or (opened.saved and opened.logs):
+    if len(opened.saved_reports) > 1 or (opened.saved_reports and opened.logs):
         return _combined_reports(opened, request, origin)
-    if opened.saved:
+    if opened.saved_reports:
         return _reopened(opened, request, origin)
-    if opened.ticket and request.shared:  # a ticket has its own model, so --model and --config are for the other runs
+    if opened.ticket and request.is_shared_by_runs:
+        # A ticket has its own model, so --model and --config are for the other runs.
         request = replace(request, models=(), configs=())
     return _analyzed(opened, request, origin)
 
 
-def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
+def _analyzed(opened: OpenedSources, request: Request, origin: Path) -> LoadedRun:
     """Analyzes the opened logs or ticket, with the models and the Arm profile that the request names."""
-    inputs = opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped))
+    inputs = opened.ticket or Inputs(logs=tuple(opened.logs), skipped=tuple(opened.skipped_warnings))
     paths = list(opened.paths)
     onnx = None
     if request.models or request.configs or request.onnx:
@@ -114,23 +115,23 @@ def _analyzed(opened: Opened, request: Request, origin: Path) -> Loaded:
     result = analysis.result
     diff_of_two_runs = None
     if opened.ticket:
-        from tidlperf.ticket.runs import two_runs, with_note_on
+        from tidlperf.ticket.runs import diff_between_two_runs, with_latency_change_note
 
         # A ticket may hold two runs of one model. The report then gets a note that they can be diffed.
-        diff_of_two_runs = two_runs(inputs, result, request.sections)
-        result = with_note_on(diff_of_two_runs, result)
+        diff_of_two_runs = diff_between_two_runs(inputs, result, request.sections)
+        result = with_latency_change_note(diff_of_two_runs, result)
     without_effect = _options_without_effect(inputs, result, is_ticket=opened.ticket is not None)
-    return Loaded(
+    return LoadedRun(
         result=result,
         paths=tuple(paths),
-        origin=origin,
+        first_source=origin,
         inputs=inputs,
         analysis=analysis,
-        two_runs=diff_of_two_runs,
+        diff_within_ticket=diff_of_two_runs,
         onnx=onnx.absolute() if onnx else None,
         options_used=request.options_given - without_effect,
         # These options describe one network's call, so several networks cannot use them. The analysis has warned.
-        unused=() if result.sole_profile else request.options_given & _OPTIONS_FOR_ONE_CALL,
+        ineffective_options=() if result.sole_profile else request.options_given & _OPTIONS_FOR_ONE_CALL,
     )
 
 
@@ -162,32 +163,32 @@ def _read_arm_profile(path: Path) -> ArmProfile:
     return read_arm_profile(path_text(path), read_bytes(path, limits.JSON_BYTES))
 
 
-def _reopened(opened: Opened, request: Request, origin: Path) -> Loaded:
+def _reopened(opened: OpenedSources, request: Request, origin: Path) -> LoadedRun:
     """Assesses one saved report again, with the request's budget and sections, and any clock or SoC that it lacked."""
     from tidlperf.analysis.assumptions import with_options
 
-    ((_, saved),) = opened.saved
+    ((_, saved),) = opened.saved_reports
     _refuse_narrowing(saved, request.options.subgraph)
     saved, options_used = with_options(saved, request.options)
-    result = assess(saved, request.options, request.sections, advise=not request.in_brief)
+    result = assess(saved, request.options, request.sections, advise=not request.skips_findings_and_counters)
     # A --subgraph that was not refused above names the whole report, so it counts as used.
     options_used |= request.options_given & {"subgraph"}
-    return Loaded(result=result, paths=tuple(opened.paths), origin=origin, options_used=options_used)
+    return LoadedRun(result=result, paths=tuple(opened.paths), first_source=origin, options_used=options_used)
 
 
-def _combined_reports(opened: Opened, request: Request, origin: Path) -> Loaded:
+def _combined_reports(opened: OpenedSources, request: Request, origin: Path) -> LoadedRun:
     """Saved reports, and any logs, as one report of networks that share a board."""
     from tidlperf.analysis.assumptions import with_options
     from tidlperf.analysis.joining import join_runs
 
     # The budget, rates and sections apply to the combined report, so leave them out for each part.
     # --wall-ms and --arm-profile describe one network's call, so they are dropped altogether.
-    options_of_each = replace(request.options, wall_ms=None, **dict.fromkeys(OPTIONS_OF_ANY_RUN, None))
+    options_of_each = replace(request.options, wall_ms=None, **dict.fromkeys(JUDGING_OPTIONS, None))
     runs: list[Measurements] = []
     labels = []
     options_used: set[str] = set()
     paths = list(opened.paths)
-    for name, saved in opened.saved:
+    for name, saved in opened.saved_reports:
         run, used_by_run = with_options(saved, options_of_each)
         runs.append(run)
         labels.append(Path(name).stem)
@@ -203,7 +204,7 @@ def _combined_reports(opened: Opened, request: Request, origin: Path) -> Loaded:
     whole = replace(join_runs(runs, labels), goal=goal)
     _refuse_narrowing(whole, request.options.subgraph)
     result = assess(whole, request.options, request.sections)
-    return Loaded(result=result, paths=tuple(paths), origin=origin, options_used=options_used)
+    return LoadedRun(result=result, paths=tuple(paths), first_source=origin, options_used=options_used)
 
 
 def _shared_goal(saved: Sequence[Measurements], given: Options) -> Goal:
@@ -230,7 +231,7 @@ def _refuse_narrowing(saved: Measurements, subgraph: str | None) -> None:
         )
 
 
-def _is_for_another_run(wanted: str, opened: Opened) -> bool:
+def _is_for_another_run(wanted: str, opened: OpenedSources) -> bool:
     """Whether a --subgraph that several runs share is to be ignored for this one.
 
     A diff passes --subgraph to both sides, but a stored side may be narrowed already, or know its network by another
@@ -238,7 +239,7 @@ def _is_for_another_run(wanted: str, opened: Opened) -> bool:
     """
     if opened.ticket:
         return _ticket_ignores(wanted, opened.ticket)
-    for _, saved in opened.saved:
+    for _, saved in opened.saved_reports:
         was_narrowed = len(saved.profiles) == 1 and saved.profiles[0].conditions.chosen_place
         if was_narrowed:
             return not _names_whole_report(saved, wanted)

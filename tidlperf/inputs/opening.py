@@ -31,25 +31,25 @@ _SAVED_REPORT = re.compile(r'\s*\{.*?"(?:schema|arm_nodes)"\s*:', re.DOTALL)
 _ROTATED = re.compile(r"([^.].*)\.([0-9]{1,3})(?:\.gz)?")  # its groups are the log's name and the part's number
 _MOST_PATH_CHARACTERS = 200  # in an error message
 SNIFFED_BYTES = 4096
-MOST_NAMED = 1000  # of the skipped files, in one warning
+MOST_SKIPPED_FILES_NAMED = 1000  # in one warning
 _FEWEST_COMMAS_IN_A_TABLE = 9
 _MOST_TICKET_BYTES_READ = 2 * limits.TICKET_BYTES  # twice what tidlperf itself will write
 
 
-class Opened(Struct):
+class OpenedSources(Struct):
     """What a request's traces turned out to hold."""
 
     logs: list[Log] = field(default_factory=list)
-    saved: list[tuple[str, Measurements]] = field(default_factory=list)  # saved reports, each with its name
+    saved_reports: list[tuple[str, Measurements]] = field(default_factory=list)  # each with its name
     ticket: Inputs | None = None
     paths: list[Path] = field(default_factory=list)
-    skipped: list[Notice] = field(default_factory=list)  # the warnings on files of a folder that were not read
+    skipped_warnings: list[Notice] = field(default_factory=list)  # the warnings on files of a folder that were not read
 
 
-def open_sources(request: Request, progress: Progress | None, *, hashed: bool) -> Opened:
+def open_sources(request: Request, progress: Progress | None, *, hashed: bool) -> OpenedSources:
     """Reads each of the request's traces, and each log in those that are folders. `hashed` gives each log a hash."""
-    opened = Opened()
-    expanded = [source for trace in request.traces for source in _expand_folder(trace, opened.skipped)]
+    opened = OpenedSources()
+    expanded = [source for trace in request.traces for source in _expand_folder(trace, opened.skipped_warnings)]
     sources = _oldest_part_first(list(dict.fromkeys(expanded)))
     opened.paths = _paths_of(sources)
     total_bytes = _total_bytes(sources)
@@ -66,7 +66,7 @@ def open_sources(request: Request, progress: Progress | None, *, hashed: bool) -
         except (OSError, ValueError) as error:
             raise cannot_read(name, error) from None
         # With --rate, saved reports may be combined, as networks that share one board.
-        must_be_alone = opened.ticket or (opened.saved and not request.options.rates)
+        must_be_alone = opened.ticket or (opened.saved_reports and not request.options.rates)
         if must_be_alone and len(sources) > 1:
             raise usage_error(
                 "{name}: a saved report or a ticket must be the only trace.",
@@ -128,7 +128,7 @@ def _expand_folder(source: Source, skipped: list[Notice]) -> list[Source]:
     if not logs:
         raise unreadable(path_text(path), "holds no .txt, .log, .csv or .gz file", "Pass the log itself.")
     if others := tuple(path_text(file.name) for file in entries if file not in logs):
-        skipped.append(notice(Warn.FILES_SKIPPED, path_text(path), names=others[:MOST_NAMED]))
+        skipped.append(notice(Warn.FILES_SKIPPED, path_text(path), names=others[:MOST_SKIPPED_FILES_NAMED]))
     return logs
 
 
@@ -209,7 +209,7 @@ def _binary_stream(source: Source) -> contextlib.AbstractContextManager[Any]:
 
 
 def _read_into(
-    opened: Opened,
+    opened: OpenedSources,
     name: str,
     stream: IO[bytes],
     on_progress: Callable[[int], None],
@@ -233,7 +233,9 @@ def _read_into(
     elif _SAVED_REPORT.match(decode_text(start)):
         from tidlperf.store.reading import read_report
 
-        opened.saved.append((name, read_report(name, read_all(limits.JSON_BYTES), in_brief=request.in_brief)))
+        opened.saved_reports.append(
+            (name, read_report(name, read_all(limits.JSON_BYTES), in_brief=request.skips_findings_and_counters))
+        )
     else:
         stream = _with_table_count_checked(name, start, stream)
         opened.logs.append(read_log(name, stream, on_progress, calls_per_frame=request.calls_per_frame, hashed=hashed))

@@ -32,9 +32,9 @@ _SIZE_STEP = 8
 
 
 class RunOrder(Struct, frozen=True):
-    places: list[int]  # each run's index in the order given, the oldest run first
+    indices_oldest_first: list[int]  # each run's index in the order given, the oldest run first
     notices: tuple[Notice, ...] = ()
-    doubt: Message | None = None  # why no gate can tell which run is the last
+    why_ambiguous: Message | None = None  # why no gate can tell which run is the last
 
 
 def order_in_time(paths: Sequence[str], baseline: int | None = None) -> RunOrder:

@@ -31,7 +31,7 @@ _UNITS: dict[str, Mapping[str, float]] = {
     "percentile": {"%": 1},
 }
 # The options that judge a run, and have no part in reading it.
-OPTIONS_OF_ANY_RUN = {"budget_ms", "fps", "percentile", "rates", "cores"}
+JUDGING_OPTIONS = {"budget_ms", "fps", "percentile", "rates", "cores"}
 
 
 class Request(Struct, frozen=True, kw_only=True):
@@ -48,8 +48,8 @@ class Request(Struct, frozen=True, kw_only=True):
     sections: SectionChoice = SectionChoice()
     label: str | None = None
     table_required: bool = True
-    shared: bool = False  # the options serve other runs too, and need not all suit this one
-    in_brief: bool = False  # it is one run of many, whose findings and layers' counters nobody will see
+    is_shared_by_runs: bool = False  # the options serve other runs too, and need not all suit this one
+    skips_findings_and_counters: bool = False  # for one run of many, since a comparison shows neither
     model_option: str = "model"  # the keyword of the option that gave `models`
 
     @property
@@ -67,16 +67,18 @@ class Request(Struct, frozen=True, kw_only=True):
             "calls_per_frame": self.calls_per_frame,
         }
         keywords = {name for name, value in asdict(self.options).items() if value is not None}
-        keywords -= OPTIONS_OF_ANY_RUN
+        keywords -= JUDGING_OPTIONS
         return keywords | {name for name, value in input_options.items() if value}
 
-    def for_every_run(self) -> "Request":
+    def shared_without_budget(self) -> "Request":
         """The request with which to load each run of a diff or a comparison.
 
         It has no budget. The budget is judged later, since a run may first take its clock from another run.
         """
         self.options.check()
-        return replace(self, shared=True, options=replace(self.options, budget_ms=None, fps=None, percentile=None))
+        return replace(
+            self, is_shared_by_runs=True, options=replace(self.options, budget_ms=None, fps=None, percentile=None)
+        )
 
     def with_model_after(self, model: Paths | None) -> "Request":
         """The request for a diff's after side: with the model of --model-after, if that was given."""
@@ -109,7 +111,7 @@ def make_request(
     counts = _named_numbers("calls-per-frame", calls_per_frame) or ()
     if not all(0.001 <= count <= 10**6 for _, count in counts):
         raise usage_error("{--calls-per-frame} must be from 0.001 to 1,000,000.")
-    splits = () if split is None else tuple(listed(split))
+    splits = () if split is None else tuple(as_list(split))
     return Request(
         options=Options(
             subgraph=None if subgraph is None else str(subgraph),
@@ -162,7 +164,7 @@ def _input_shapes(given: Any) -> tuple[tuple[str, tuple[int, ...]], ...]:
     elif given and not isinstance(given[0], str):  # one shape with no name, such as (1, 3, 224, 224)
         pairs = [("", given)]
     else:
-        pairs = [_name_and_value(text) for text in listed(given or ())]
+        pairs = [_name_and_value(text) for text in as_list(given or ())]
     shapes = []
     for name, shape in pairs:
         text = shape if isinstance(shape, str) else "x".join(map(str, shape))
@@ -181,7 +183,7 @@ def _named_numbers(
     if isinstance(given, Mapping):
         pairs = [(str(name), str(value)) for name, value in given.items()]
     else:
-        pairs = [_name_and_value(path_text(str(text))) for text in listed(given or ())]
+        pairs = [_name_and_value(path_text(str(text))) for text in as_list(given or ())]
     for _, value in pairs:
         if not _NUMBER_OR_RATE.fullmatch(value):
             raise usage_error(
@@ -202,7 +204,7 @@ def _name_and_value(text: str) -> tuple[str, str]:
 
 
 def _paths(given: Paths | None) -> list[Path]:
-    return [] if given is None else list(map(as_path, listed(given)))
+    return [] if given is None else list(map(as_path, as_list(given)))
 
 
 def as_path(path: FilePath) -> Path:
@@ -210,7 +212,7 @@ def as_path(path: FilePath) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's own raises for a user that does not exist
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """The items of a sequence, or else a list of the one value. A string is one value."""
     if isinstance(value, Sequence) and not isinstance(value, str):
         return list(value)

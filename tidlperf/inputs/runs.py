@@ -1,7 +1,7 @@
 """Several runs for a diff or a comparison: which there are, what each is called, and which options applied to them.
 
 A *stored* run is a saved JSON report or a ticket. A *build* is a compiled model with no trace. A *series* is a set of
-numbered runs with one prefix, such as night-1 and night-2. A run's `origin` is the path that the user gave for it.
+numbered runs with one prefix, such as night-1 and night-2.
 """
 
 import os
@@ -21,9 +21,16 @@ from tidlperf.comparison.compare import CompareResult, compare_results, no_share
 from tidlperf.comparison.diff import DiffResult, diff_results
 from tidlperf.errors import InputError, TidlperfError, input_error, usage_error
 from tidlperf.files import cannot_read, decode_text, natural_sort_key, path_text
-from tidlperf.inputs.kinds import is_build
-from tidlperf.inputs.loading import Loaded, unused_option_warnings
-from tidlperf.inputs.opening import MOST_NAMED, SNIFFED_BYTES, grouped_by_log, is_log_name, name_of, path_of
+from tidlperf.inputs.kinds import is_model_without_trace
+from tidlperf.inputs.loading import LoadedRun, unused_option_warnings
+from tidlperf.inputs.opening import (
+    MOST_SKIPPED_FILES_NAMED,
+    SNIFFED_BYTES,
+    grouped_by_log,
+    is_log_name,
+    name_of,
+    path_of,
+)
 from tidlperf.inputs.order import RunOrder, order_in_time
 from tidlperf.inputs.request import Source
 from tidlperf.model.package import without_package_suffix
@@ -34,19 +41,19 @@ _MOST_PATH_CHARACTERS = 200  # in an error message
 _DIFF_OR_COMPARISON = re.compile(r'\s*\{\s*"schema":\s*\d+,\s*"kind":\s*"(?:diff|comparison)"')
 
 
-class Unread(Struct, frozen=True):
+class UnreadableRun(Struct, frozen=True):
     """A run of a comparison that cannot be read."""
 
-    origin: Path
+    first_source: Path
     error: InputError
     paths: tuple[Path, ...]
 
 
-Run = Loaded | Unread
-Load = Callable[[Sequence[Source]], Loaded]
+Run = LoadedRun | UnreadableRun
+Load = Callable[[Sequence[Source]], LoadedRun]
 
 
-def diff_of(before: Loaded, after: Loaded | None = None, limits: Options | None = None) -> DiffResult:
+def diff_of(before: LoadedRun, after: LoadedRun | None = None, limits: Options | None = None) -> DiffResult:
     """The diff of two runs, with the after run judged against a budget. With no `after`, `before` must hold both runs.
 
     The budget is the one in `limits`, or else the one saved with the after run, or else that of the before run.
@@ -60,7 +67,7 @@ def diff_of(before: Loaded, after: Loaded | None = None, limits: Options | None 
     return replace(diff, after=after_side, warnings=sort_by_severity([*other_warnings, *budget_warnings]))
 
 
-def _diff_between(before: Loaded, after: Loaded) -> DiffResult:
+def _diff_between(before: LoadedRun, after: LoadedRun) -> DiffResult:
     """The diff of two runs. Where they have nothing to compare, it raises an error that says why."""
     runs = (before, after)
     for run in runs:
@@ -74,17 +81,17 @@ def _diff_between(before: Loaded, after: Loaded) -> DiffResult:
     raise InputError("no-table", no_shared_total_warning(sides).message)
 
 
-def _diff_within_ticket(ticket: Loaded) -> DiffResult:
+def _diff_within_ticket(ticket: LoadedRun) -> DiffResult:
     """The diff of the two runs that one ticket holds. Any other lone input is a usage error."""
     option_warnings = _check_shared_options([ticket])
     if ticket.inputs and ticket.inputs.options.subgraph:
         raise usage_error(
             "{--subgraph} needs a second run. A ticket's own two runs are compared whole, subgraph by subgraph."
         )
-    if not (diff := ticket.two_runs):
+    if not (diff := ticket.diff_within_ticket):
         raise usage_error(
             "diff needs a second run, since {name} is not a ticket with two runs of one model.",
-            name=path_text(ticket.origin),
+            name=path_text(ticket.first_source),
         )
     return replace(diff, warnings=sort_by_severity([*diff.warnings, *option_warnings]))
 
@@ -104,11 +111,11 @@ def comparison_of(
     order = RunOrder(list(range(len(runs))))
     if not as_given:
         given_index = None if baseline is None else _index_of_run(baseline, runs)
-        order = order_in_time([path_text(run.origin) for run in runs], baseline=given_index)
-    runs = [_unread_unless_comparable(runs[place]) for place in order.places]
-    readable = [run for run in runs if isinstance(run, Loaded)]
+        order = order_in_time([path_text(run.first_source) for run in runs], baseline=given_index)
+    runs = [_unread_unless_comparable(runs[place]) for place in order.indices_oldest_first]
+    readable = [run for run in runs if isinstance(run, LoadedRun)]
     if not readable:
-        raise next(run.error for run in runs if isinstance(run, Unread))
+        raise next(run.error for run in runs if isinstance(run, UnreadableRun))
     labels = _labels_for(runs)
     baseline_index = 0 if baseline is None else _index_of_run(baseline, runs)
     if baseline_index is None:
@@ -117,36 +124,36 @@ def comparison_of(
         )
     # If it is not known when the baseline ran, it is left out of the history that the two or more other runs make.
     is_undated = len(runs) > 2 and _is_undated_baseline(runs, baseline_index, chosen_by_user=baseline is not None)
-    results_or_errors = [run.result if isinstance(run, Loaded) else run.error.said for run in runs]
+    results_or_errors = [run.result if isinstance(run, LoadedRun) else run.error.said for run in runs]
     notes = [*notes, *order.notices, *_check_shared_options(readable)]
     comparison = compare_results(results_or_errors, labels, goal, notes, baseline_index, in_time=not is_undated)
-    return replace(comparison, order_doubt=order.doubt)
+    return replace(comparison, order_doubt=order.why_ambiguous)
 
 
 def _unread_unless_comparable(run: Run) -> Run:
-    """The run itself if it can be compared. If it has no times, or several networks, an `Unread` that says so."""
-    if isinstance(run, Unread):
+    """The run itself if it can be compared. With no times, or several networks, an `UnreadableRun` that says so."""
+    if isinstance(run, UnreadableRun):
         return run
     try:
         _require_times(run)
         _require_one_network(run)
     except InputError as error:
-        return Unread(run.origin, error, run.paths)
+        return UnreadableRun(run.first_source, error, run.paths)
     return run
 
 
 def _index_of_run(wanted: str, runs: Sequence[Run]) -> int | None:
     """The index of the wanted run, found by its label, or else its path, or else its file's name."""
     by_label = [label == wanted for label in _labels_for(runs)]
-    by_path = [os.path.realpath(run.origin) == os.path.realpath(wanted) for run in runs]
-    by_file_name = [wanted in (run.origin.name, _stem(run.origin)) for run in runs]
+    by_path = [os.path.realpath(run.first_source) == os.path.realpath(wanted) for run in runs]
+    by_file_name = [wanted in (run.first_source.name, _stem(run.first_source)) for run in runs]
     for matches in (by_label, by_path, by_file_name):
         if any(matches):
             return matches.index(True)
     return None
 
 
-def _require_times(run: Loaded) -> None:
+def _require_times(run: LoadedRun) -> None:
     """Refuses a run in which some network has neither cycles nor timed calls."""
     result = run.result
     if all(profile.total_cycles or profile.has_only_calls for profile in result.profiles):
@@ -157,10 +164,10 @@ def _require_times(run: Loaded) -> None:
     if timed_several_models and result.diagnosis == "no-table":
         cause = "has the calls of several models, and no cycle table to compare"
         remedy = "Capture it with tracing on, or time one model alone."
-    raise input_error("no-table", "{name}: {cause}.", remedy, name=path_text(run.origin), cause=cause)
+    raise input_error("no-table", "{name}: {cause}.", remedy, name=path_text(run.first_source), cause=cause)
 
 
-def _require_one_network(run: Loaded) -> None:
+def _require_one_network(run: LoadedRun) -> None:
     if run.result.sole_profile:
         return
     names = [profile.name for profile in run.result.profiles]
@@ -169,7 +176,7 @@ def _require_one_network(run: Loaded) -> None:
         "several-networks",
         "{name}: holds {count:#network} ({names:list}).",
         remedy,
-        name=path_text(run.origin),
+        name=path_text(run.first_source),
         count=len(names),
         names=names,
     )
@@ -180,13 +187,13 @@ def options_unused(runs: Sequence[Run]) -> set[str]:
     given: set[str] = set()
     used: set[str] = set()
     for run in runs:
-        if isinstance(run, Loaded) and run.request:
+        if isinstance(run, LoadedRun) and run.request:
             given.update(run.request.options_given)
             used.update(run.options_used)
     return given - used
 
 
-def _check_shared_options(runs: Sequence[Loaded]) -> list[Notice]:
+def _check_shared_options(runs: Sequence[LoadedRun]) -> list[Notice]:
     """Warns of each option that applied to none of the runs. For --subgraph, --section and --by, it raises instead."""
     requests = [run.request for run in runs if run.request]  # only runs loaded with shared options keep their request
     if not requests:
@@ -201,7 +208,7 @@ def _check_shared_options(runs: Sequence[Loaded]) -> list[Notice]:
 
 
 def load_runs(
-    given: Sequence[Loaded | Source], load: Load, baseline: str | None = None
+    given: Sequence[LoadedRun | Source], load: Load, baseline: str | None = None
 ) -> tuple[list[Run], list[Notice]]:
     """The runs of a comparison, with the warnings on files that were left out.
 
@@ -214,7 +221,7 @@ def load_runs(
     runs: list[Run] = []
     notes: list[Notice] = []
     for argument in given:
-        if isinstance(argument, Loaded):
+        if isinstance(argument, LoadedRun):
             runs.append(argument)
         else:
             runs += _runs_in(argument, load, notes, alone=len(given) == 1)
@@ -229,11 +236,11 @@ def load_runs(
     return runs, notes
 
 
-def _baseline_file(baseline: str, arguments: Sequence[Loaded | Source]) -> Path | None:
+def _baseline_file(baseline: str, arguments: Sequence[LoadedRun | Source]) -> Path | None:
     """The file that --baseline names: by its own path, or by its name in a folder among the arguments."""
     candidates = [Path(baseline)]
     for argument in arguments:
-        folder = None if isinstance(argument, Loaded) else path_of(argument)
+        folder = None if isinstance(argument, LoadedRun) else path_of(argument)
         if folder:
             candidates.append(folder / baseline)
     return next((file for file in candidates if os.path.lexists(file)), None)
@@ -244,10 +251,10 @@ def _is_undated_baseline(runs: Sequence[Run], index: int, *, chosen_by_user: boo
 
     An example is baseline.json among night-1 and night-2. `chosen_by_user` says that --baseline names this run.
     """
-    name = _stem(runs[index].origin).lower()
+    name = _stem(runs[index].first_source).lower()
     prefix = _series_prefix(name)
     is_baseline = name.startswith("baseline") or (chosen_by_user and prefix is None)
-    other_prefixes = [_series_prefix(_stem(run.origin)) for run in runs if run is not runs[index]]
+    other_prefixes = [_series_prefix(_stem(run.first_source)) for run in runs if run is not runs[index]]
     others_are_numbered = None not in other_prefixes
     return is_baseline and others_are_numbered and prefix not in other_prefixes
 
@@ -263,7 +270,7 @@ def _is_numbered(path: Path) -> bool:
 
 
 def _load_run(load: Load, sources: Sequence[Source]) -> Run:
-    """Loads one run. If its files exist but cannot be used, it returns an `Unread`, so that the comparison goes on.
+    """Loads one run. If its files exist but cannot be used, it returns an `UnreadableRun`, and the comparison goes on.
 
     A missing file or a usage error is still raised. Either way, the error's message is made to name the run.
     """
@@ -276,7 +283,7 @@ def _load_run(load: Load, sources: Sequence[Source]) -> Run:
         if name not in error.message:
             named_error = type(error)(error.code, error.said.prefixed_with(name))
         if isinstance(named_error, InputError) and all(map(os.path.lexists, paths)):
-            return Unread(Path(name), named_error, paths)
+            return UnreadableRun(Path(name), named_error, paths)
         raise named_error from None
 
 
@@ -297,16 +304,20 @@ def _runs_in(source: Source, load: Load, notes: list[Notice], *, alone: bool) ->
         raise cannot_read(path_text(failed_path)[:_MOST_PATH_CHARACTERS], error) from None
     if not stored and (builds := _builds_in(folder, files)):
         return [_load_run(load, [build]) for build in builds]
-    run_files = _run_files(files, stored, alone=alone and not is_build(folder))
+    run_files = _run_files(files, stored, alone=alone and not is_model_without_trace(folder))
     if not run_files:  # the folder is one run
         return [_load_run(load, [source])]
     runs = [_load_run(load, parts) for parts in grouped_by_log(run_files)]
     # Among numbered runs, an unreadable text file with no number is taken for notes, and not for a broken run.
-    if any(_is_numbered(run.origin) for run in runs):
-        runs = [run for run in runs if isinstance(run, Loaded) or run.origin in stored or _is_numbered(run.origin)]
-    used = {path for run in runs for path in (run.origin, *run.paths)}
+    if any(_is_numbered(run.first_source) for run in runs):
+        runs = [
+            run
+            for run in runs
+            if isinstance(run, LoadedRun) or run.first_source in stored or _is_numbered(run.first_source)
+        ]
+    used = {path for run in runs for path in (run.first_source, *run.paths)}
     if others := tuple(path_text(file.name) for file in files if file not in used):
-        notes.append(notice(Warn.FILES_SKIPPED_REPORTS, path_text(folder), names=others[:MOST_NAMED]))
+        notes.append(notice(Warn.FILES_SKIPPED_REPORTS, path_text(folder), names=others[:MOST_SKIPPED_FILES_NAMED]))
     # An output may not overwrite any file in a run's `paths`. The folder's stored runs and their logs need that
     # protection even if they were not read, so add them to the first run's paths.
     stored_stems = set(map(_stem, stored))
@@ -344,9 +355,11 @@ def _run_files(files: Sequence[Path], stored: Sequence[Path], *, alone: bool) ->
 
 def _builds_in(folder: Path, files: Sequence[Path]) -> list[Path]:
     """The models among a folder's `files`, in order. Empty where the folder is itself one model, or has logs."""
-    if is_build(folder) or any(file.is_file() and is_log_name(file) and not is_build(file) for file in files):
+    if is_model_without_trace(folder) or any(
+        file.is_file() and is_log_name(file) and not is_model_without_trace(file) for file in files
+    ):
         return []
-    return sorted(filter(is_build, files), key=lambda file: natural_sort_key(file.stem))
+    return sorted(filter(is_model_without_trace, files), key=lambda file: natural_sort_key(file.stem))
 
 
 def _is_stored_run(file: Path) -> bool:
@@ -366,12 +379,12 @@ def _labels_for(runs: Sequence[Run]) -> list[str]:
 
     Runs that share a name get their folder as a prefix. Labels that are still equal get a number.
     """
-    own_labels = [run.result.label if isinstance(run, Loaded) else None for run in runs]
+    own_labels = [run.result.label if isinstance(run, LoadedRun) else None for run in runs]
     names = list(map(_run_name, runs))
     name_counts = Counter(name for name, label in zip(names, own_labels, strict=True) if not label)
     labels = []
     for run, name, own_label in zip(runs, names, own_labels, strict=True):
-        folder = path_text(run.origin.parent.name)
+        folder = path_text(run.first_source.parent.name)
         if own_label:
             labels.append(own_label)
         elif name_counts[name] > 1 and folder:
@@ -383,9 +396,9 @@ def _labels_for(runs: Sequence[Run]) -> list[str]:
 
 def _run_name(run: Run) -> str:
     """The model's name for a build with no trace, and otherwise the stem of the run's file."""
-    if isinstance(run, Loaded) and run.inputs and not run.result.origin.measured:
+    if isinstance(run, LoadedRun) and run.inputs and not run.result.origin.measured:
         return run.result.profiles[0].name
-    return _stem(run.origin)
+    return _stem(run.first_source)
 
 
 def _stem(path: Path) -> str:

@@ -12,10 +12,10 @@ import graphviz
 
 from tidlperf import limits
 from tidlperf.errors import input_error
-from tidlperf.render.layout import DRAW_LESS, lay_out
+from tidlperf.render.layout import DRAW_LESS_ADVICE, lay_out
 from tidlperf.views import palette
-from tidlperf.views.drawing import SMALL_POINTS, Drawing, Enclosure, Mark, TextRow
-from tidlperf.views.text import keep_end, printable
+from tidlperf.views.drawing import SMALL_FONT_SIZE, Drawing, Enclosure, Mark, TextRow
+from tidlperf.views.text import printable, truncate_start
 
 FONT = "DejaVu Sans,Verdana,sans-serif"
 _LARGE_GRAPH_NODES = 100
@@ -32,17 +32,17 @@ class Digraph(graphviz.Digraph):  # type: ignore[misc]
     layout_size = 0  # a measure of the layers and edges, which predicts how slow the layout is
 
     def pipe(self, format: str | None = None, *_: Any, encoding: str | None = None, **__: Any) -> bytes | str:
-        drawn = self.laid_out(format or self.format)
+        drawn = self.to_image(format or self.format)
         return drawn.decode(encoding) if encoding else drawn
 
-    def laid_out(self, image_format: str, seconds: float = limits.LAYOUT_SECONDS) -> bytes:
+    def to_image(self, image_format: str, seconds: float = limits.LAYOUT_SECONDS) -> bytes:
         """The graph as an image. One that is too large, or takes over `seconds`, is refused."""
         if self.layout_size > limits.LAYOUT_SIZE:
-            raise input_error("layout-failed", "The graph has too many layers and edges to lay out.", DRAW_LESS)
+            raise input_error("layout-failed", "The graph has too many layers and edges to lay out.", DRAW_LESS_ADVICE)
         return lay_out(self.source, image_format, seconds)
 
     def _repr_mimebundle_(self, *_: Any, **__: Any) -> dict[str, str]:
-        svg = self.laid_out("svg").decode()
+        svg = self.to_image("svg").decode()
         # Inline SVG can shrink to the width of the notebook's cell, whereas an image would keep its own width.
         fitted = '<svg style="max-width:100%;height:auto"' + svg.partition("<svg")[2]
         return {
@@ -58,7 +58,7 @@ def to_dot(drawing: Drawing) -> Digraph:
     graph.layout_size = drawing.layout_size
     graph.attr(fontname=FONT, fontsize="12", fontcolor=palette.INK, ranksep="0.2", nodesep="0.3", pad="0.2")
     graph.attr(labelloc="t", label=_heading(drawing), bgcolor="white" if drawing.heading else "transparent")
-    if drawing.nodes > _LARGE_GRAPH_NODES:
+    if drawing.node_count > _LARGE_GRAPH_NODES:
         # Limit the iterations of Graphviz's network simplex and crossing minimization, which long edges make slow.
         graph.attr(nslimit="8", mclimit="0.5")
     graph.attr(
@@ -73,7 +73,7 @@ def to_dot(drawing: Drawing) -> Digraph:
     graph.attr(
         "edge",
         fontname=FONT,
-        fontsize=str(SMALL_POINTS),
+        fontsize=str(SMALL_FONT_SIZE),
         fontcolor=palette.FAINT_INK,
         color=palette.OUTLINE,
         arrowsize="0.6",
@@ -109,10 +109,10 @@ def _node_attributes(mark: Mark) -> dict[str, str]:
         return {"fillcolor": mark.fill or "white", "shape": "octagon", "style": "filled"}
     attributes = _DASHED
     if mark.fill:
-        attributes = {"fillcolor": mark.fill, "fontcolor": palette.ink_on(mark.fill)}
+        attributes = {"fillcolor": mark.fill, "fontcolor": palette.text_colour_on(mark.fill)}
     if mark.form == "group":  # one box that stands for several layers
         return attributes | {"margin": "0.14,0.07"}
-    if mark.strong:
+    if mark.is_emphasized:
         return attributes | {"penwidth": "2", "color": palette.INK}
     return attributes
 
@@ -126,7 +126,7 @@ def _filled_cell(text: str, size: float, fill: str, link: str | None = None) -> 
     """A label's table cell with a coloured background. `text` is escaped already."""
     # A browser draws small text wider than Graphviz measures it, so add one no-break space for every 20 characters.
     padding = "\xa0" * (len(text) // 20)
-    font = f'<font point-size="{size:.0f}" color="{palette.ink_on(fill)}">{text}{padding}</font>'
+    font = f'<font point-size="{size:.0f}" color="{palette.text_colour_on(fill)}">{text}{padding}</font>'
     href = f' href="#{link}"' if link else ""
     return f'<td{href} bgcolor="{fill}" border="1" color="{palette.OUTLINE}" cellpadding="2" align="left">{font}</td>'
 
@@ -161,7 +161,7 @@ def _heading(drawing: Drawing) -> str:
         legend_cells.append(f'<td align="right"><font point-size="10">{_escape(legend.label)}</font></td>')
     legend_cells += (_filled_cell(_escape(swatch.meaning), 10, swatch.fill) for swatch in legend.swatches)
     lines = [
-        f"<b>{_escape(keep_end(title, _TITLE_WIDTH))}</b>",
+        f"<b>{_escape(truncate_start(title, _TITLE_WIDTH))}</b>",
         *(f'<font point-size="10">{_escape(line)}</font>' for line in subtitles),
         f'<table border="0" cellspacing="3" cellpadding="3"><tr>{"".join(legend_cells)}</tr></table>',
     ]

@@ -20,7 +20,7 @@ from tidlperf.views.document import Document
 from tidlperf.views.explorer import Explorer, TableColumn
 from tidlperf.views.graph.diagrams import Diagram
 from tidlperf.views.pages import Chart, Charts, Item, Page, Panels
-from tidlperf.views.text import heights, keep_end, printable
+from tidlperf.views.text import printable, scaled_heights, truncate_start
 
 _INK = "#010203"  # stands for the page's text colour, so that one chart serves light and dark
 _CHART_WIDTH = 5.2  # inches: its text can still be read on a phone
@@ -45,7 +45,7 @@ def _cell_classes(column: TableColumn) -> str:
     They are single letters, since every cell repeats them.
     """
     content_class = {"r": "", "l": "t", "n": "t n"}[column.align]  # right-aligned figures, left-aligned text, names
-    importance_class = {"essential": "", "usual": "w", "minor": "m"}[column.rank]
+    importance_class = {"essential": "", "usual": "w", "minor": "m"}[column.importance]
     return f"{content_class} {importance_class}".strip()
 
 
@@ -66,9 +66,12 @@ def _templates() -> jinja2.Environment:
         finalize=lambda value: printable(value) if type(value) is str else value,
     )
     environment.globals.update(
-        asset=lambda name: Markup(_asset(name)), bar_fill=palette.BLUE, keep_end=keep_end, heights=heights
+        asset=lambda name: Markup(_asset(name)),
+        bar_fill=palette.BLUE,
+        truncate_start=truncate_start,
+        scaled_heights=scaled_heights,
     )
-    environment.globals["on_dark"] = palette.ON_DARK
+    environment.globals["on_dark"] = palette.DARK_THEME_COLOURS
     environment.filters["themed"] = _themed
     environment.filters["kind"] = lambda item: type(item).__name__
     environment.filters["cell_classes"] = _cell_classes
@@ -96,7 +99,7 @@ def page_html(page: Page) -> str:
         return template.render(page=page, explorer=page.explorer, charts=drawn, diagrams=laid_out.result())
 
 
-def framed(page: Page) -> str:
+def page_in_iframe(page: Page) -> str:
     """The page for a notebook's cell, in a frame, so that neither can restyle or script the other."""
     frame = Markup(
         '<iframe class="tidlperf" title="tidlperf explorer" sandbox="allow-scripts" '
@@ -120,7 +123,7 @@ def _diagrams(explorer: Explorer | None) -> list[tuple[Diagram, Markup]]:
     except InputError:
         return []
     return [
-        (diagram, _svg_for_page(svg, diagram.targets))
+        (diagram, _svg_for_page(svg, diagram.click_targets))
         for diagram, svg in zip(explorer.diagram_set.diagrams, drawn, strict=True)
     ]
 

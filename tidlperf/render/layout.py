@@ -12,7 +12,7 @@ from pathlib import Path
 from tidlperf import limits
 from tidlperf.errors import InputError, input_error
 
-DRAW_LESS = "Draw one section with {--open SECTION}, some ids with {--open 1-200}, or write DOT (-o graph.dot)."
+DRAW_LESS_ADVICE = "Draw one section with {--open SECTION}, some ids with {--open 1-200}, or write DOT (-o graph.dot)."
 # The child's program. Its arguments are the image format, the parent's pid, and the entries of the parent's sys.path.
 # It reads DOT sources, separated by NUL, from stdin, and writes their images to stdout one after another.
 _CHILD = """
@@ -46,7 +46,7 @@ def lay_out(source: str, image_format: str, seconds: float = limits.LAYOUT_SECON
             done = subprocess.run(command, input=source.encode(), capture_output=True, timeout=seconds, env=environment)
     except subprocess.TimeoutExpired:
         raise input_error(
-            "layout-failed", "The graph took over {seconds:g} s to lay out.", DRAW_LESS, seconds=seconds
+            "layout-failed", "The graph took over {seconds:g} s to lay out.", DRAW_LESS_ADVICE, seconds=seconds
         ) from None
     except OSError as error:
         raise InputError(

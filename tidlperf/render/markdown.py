@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tidlperf.views.document import Alert, Code, Document, Grid, Line
-from tidlperf.views.text import keep_end, printable
+from tidlperf.views.text import printable, truncate_start
 
 # An underscore inside a word is plain in Markdown, and option names read better without backslashes.
 _SPECIAL = re.compile(r"[\\`*\[\]|~$]|(?<!\w)#|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\w):(?=//)|(?<=www)\.")
@@ -40,7 +40,7 @@ def render(document: Document) -> str:
 
 def _item(item: Line | Code | Alert | Grid) -> str:
     if isinstance(item, Grid):
-        return "\n".join(_grid(item.with_sparks_as_text()))
+        return "\n".join(_grid(item.with_sparklines_as_text()))
     if isinstance(item, Code):
         return _code(item)
     return _line(item)
@@ -56,7 +56,7 @@ def _line(line: Line | Alert) -> str:
     """One line as Markdown. Its label, which stands to its left, is a word, a number such as `1.`, or blanks."""
     if isinstance(line, Alert):
         heading = "Note" if line.severity == "note" else "Warning"
-        return f"> **{heading}:** {escape(line.with_code)}"
+        return f"> **{heading}:** {escape(line.text_with_code)}"
     text = escape(line.text)
     label = line.label.strip()
     if line.style == "title":
@@ -76,7 +76,7 @@ def _grid(grid: Grid) -> Iterator[str]:
 
     def cells(row: list[str]) -> list[str]:
         return [
-            escape(keep_end(cell, _NAME_WIDTH) if align == "n" else cell)
+            escape(truncate_start(cell, _NAME_WIDTH) if align == "n" else cell)
             for cell, align in zip(row, grid.align, strict=True)
         ]
 

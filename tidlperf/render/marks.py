@@ -24,11 +24,11 @@ _TEXT_MARK = _SIGNATURE + "{}"
 _MARKDOWN_MARK = f"[//]: # ({_TEXT_MARK})"  # a link's definition, which is not shown and needs no HTML
 
 
-def marked_text(content: bytes) -> bytes:
+def text_with_our_mark(content: bytes) -> bytes:
     return _with_last_line(content, _TEXT_MARK)
 
 
-def marked_markdown(content: bytes) -> bytes:
+def markdown_with_our_mark(content: bytes) -> bytes:
     return _with_last_line(content, _MARKDOWN_MARK)
 
 
@@ -46,7 +46,7 @@ def _ends_with_mark(text: str, mark: str) -> bool:
     return last_line == mark.format(_checksum(above))
 
 
-def is_text(content: bytes) -> bool:
+def is_our_text(content: bytes) -> bool:
     """Whether the content is a text report of ours that nobody changed: by its mark, or else by its form."""
     text = decode_text(content)
     if _SIGNATURE in text:
@@ -55,7 +55,7 @@ def is_text(content: bytes) -> bool:
     return not is_markdown_file and _is_screen(text) and not _holds_a_log(content)
 
 
-def is_markdown(content: bytes) -> bool:
+def is_our_markdown(content: bytes) -> bool:
     """Whether the content is a Markdown report of ours that nobody changed: by its mark, or else by its form."""
     text = decode_text(content)
     if _SIGNATURE in text:
@@ -119,14 +119,14 @@ _CSV_HEADERS = (
 _HEAT_ENDS = ("#fffdf7", "#7f0000")  # the first and the last colour of the gradient that we give Model Explorer
 
 
-def is_page(content: bytes) -> bool:
+def is_our_page(content: bytes) -> bool:
     if not (content.startswith(b"<!DOCTYPE html>") and content.rstrip().endswith(b"</html>")):
         return False
     head = content.partition(b"</head>")[0]
     return _PAGE_HEAD.search(head) is not None
 
 
-def is_csv(content: bytes) -> bool:
+def is_our_csv(content: bytes) -> bool:
     """Whether the content starts with one of our CSV headers, and all its rows have the same number of cells."""
     text = decode_text(content)
     if not text.startswith(_CSV_HEADERS):
@@ -157,11 +157,11 @@ def json_kind(content: bytes) -> str | None:
     return None
 
 
-def is_json(content: bytes) -> bool:
+def is_our_json(content: bytes) -> bool:
     return json_kind(content) is not None
 
 
-def is_netron(content: bytes) -> bool:
+def is_our_netron_file(content: bytes) -> bool:
     """Whether the content is our attachment for Netron, which has one `TIDL layer` metadata entry for each metric."""
     match _json_object(content):
         case {"signature": "netron:attachment", "metrics": list(metrics), "metadata": list(metadata)}:
@@ -170,7 +170,7 @@ def is_netron(content: bytes) -> bool:
     return False
 
 
-def is_model_explorer(content: bytes) -> bool:
+def is_our_model_explorer_file(content: bytes) -> bool:
     """Whether the content is our data for Model Explorer: a single entry, whose gradient has our end colours."""
     match list(_json_object(content).values()):
         case [{"name": str(), "results": dict(), "gradient": [{"bgColor": first}, *_, {"bgColor": last}]}]:
@@ -178,7 +178,7 @@ def is_model_explorer(content: bytes) -> bool:
     return False
 
 
-def is_junit(content: bytes) -> bool:
+def is_our_junit(content: bytes) -> bool:
     from defusedxml import ElementTree
 
     try:
@@ -203,16 +203,16 @@ _PDF_MARK = b"% tidlperf\n"
 _PDF_END = re.compile(rb"startxref\s+\d+\s+%%EOF\s*\Z")
 
 
-def is_dot(content: bytes) -> bool:
+def is_our_dot(content: bytes) -> bool:
     graph, end, rest = content.partition(b"\n}")  # every inner line is indented
     return graph.startswith(b"digraph tidlperf {") and bool(end) and not rest.strip()
 
 
-def is_svg(content: bytes) -> bool:
+def is_our_svg(content: bytes) -> bool:
     return _SVG_START.match(content) is not None and content.rstrip().endswith(b"</svg>")
 
 
-def marked_png(content: bytes) -> bytes:
+def png_with_our_mark(content: bytes) -> bytes:
     """The PNG with a text chunk that names tidlperf, directly after its header."""
     # A chunk is its data's length, then its type and data, then a CRC of those two. `_PNG_MARK` is the type and data.
     length = struct.pack(">I", len(_PNG_MARK) - len(b"tEXt"))
@@ -220,19 +220,19 @@ def marked_png(content: bytes) -> bytes:
     return content[:_AFTER_PNG_HEADER] + chunk + content[_AFTER_PNG_HEADER:]
 
 
-def is_png(content: bytes) -> bool:
+def is_our_png(content: bytes) -> bool:
     mark_offset = _AFTER_PNG_HEADER + 4  # the mark follows the chunk's 4-byte length field
     is_whole = content.startswith(_PNG_SIGNATURE) and content.endswith(_PNG_END)
     return is_whole and content.startswith(_PNG_MARK, mark_offset)
 
 
-def marked_pdf(content: bytes) -> bytes:
+def pdf_with_our_mark(content: bytes) -> bytes:
     """The PDF with a comment that names tidlperf. It goes after the last object, so the file's offsets stay valid."""
     objects, keyword, end = content.rpartition(b"startxref")
     return objects + _PDF_MARK + keyword + end
 
 
-def is_pdf(content: bytes) -> bool:
+def is_our_pdf(content: bytes) -> bool:
     # A viewer appends the user's annotations with a second %%EOF. Such a file is no longer only ours.
     if not (content.startswith(b"%PDF") and _PDF_END.search(content) and content.count(b"%%EOF") == 1):
         return False

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from tidlperf.views.document import Alert, Block, Code, Document, Grid, Line, Screen
-from tidlperf.views.text import bar, keep_end, printable, width_of
+from tidlperf.views.text import bar, printable, truncate_start, width_of
 
 # The ANSI colour codes (SGR parameters) of each style.
 _STYLES = {
@@ -40,9 +40,9 @@ def _block(block: Block, screen: Screen) -> Iterator[str]:
         elif isinstance(item, Code):
             yield from (_styled(screen, _displayable(screen, line), "code") for line in item.text.split("\n"))
         elif isinstance(item, Alert):
-            yield from _line(item.with_code, style=item.severity, label="!", screen=screen)
+            yield from _line(item.text_with_code, style=item.severity, label="!", screen=screen)
         else:
-            grid = item.with_sparks_as_text(unicode=screen.unicode)
+            grid = item.with_sparklines_as_text(unicode=screen.unicode)
             for number, part in enumerate(_split_if_wide(grid, screen.width)):
                 if number > 0:  # a blank line between the two halves of a table that was split
                     yield ""
@@ -52,9 +52,9 @@ def _block(block: Block, screen: Screen) -> Iterator[str]:
 def _split_if_wide(grid: Grid, room: int) -> list[Grid]:
     """The table itself if it fits in `room` columns, or else two tables to print one below the other.
 
-    Only the columns that `grid.may_wrap` names can move to the second table, which repeats the first column.
+    Only the columns that `grid.wrappable_headers` names can move to the second table, which repeats the first column.
     """
-    below = [index for index, header in enumerate(grid.headers) if header in grid.may_wrap]
+    below = [index for index, header in enumerate(grid.headers) if header in grid.wrappable_headers]
     if not below:
         return [grid]
     width = sum(max(map(width_of, column)) + 1 for column in zip(grid.headers, *grid.rows, strict=True))
@@ -114,7 +114,7 @@ def _grid(grid: Grid, screen: Screen) -> Iterator[str]:
         line = (" " * gap).join(cells)
         drawn_bar = ""
         if bar_width and 1 <= number <= len(grid.bars):  # only the first rows may have a bar
-            drawn_bar = bar(grid.bars[number - 1], bar_width, grid.mark, unicode=screen.unicode)
+            drawn_bar = bar(grid.bars[number - 1], bar_width, grid.bar_marker_at, unicode=screen.unicode)
         if number == 0:
             yield _styled(screen, line.rstrip(), "heading")
         elif drawn_bar:
@@ -140,7 +140,7 @@ def _padded_cells(row: list[str], widths: list[int], aligns: str, screen: Screen
         text = cell
         if width_of(cell) > width and align == "l" and column == len(row) - 1:
             text, *overflow = textwrap.wrap(cell, width)
-        text = keep_end(text, width, ellipsis)
+        text = truncate_start(text, width, ellipsis)
         padding = " " * (width - width_of(text))
         cells.append(padding + text if align == "r" else text + padding)
     return cells, overflow

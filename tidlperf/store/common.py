@@ -79,13 +79,13 @@ def stored_findings(findings: Iterable[Finding]) -> tuple[StoredFinding, ...]:
             StoredFinding,
             action=Audience.COMMAND_LINE.say(finding.action),
             remedy=finding.action.remedy,
-            **stored_keys(finding.keys),
+            **layer_key_fields(finding.keys),
         )
         for finding in findings
     )
 
 
-def stored_keys(keys: Sequence[LayerKey]) -> dict[str, tuple[int, ...]]:
+def layer_key_fields(keys: Sequence[LayerKey]) -> dict[str, tuple[int, ...]]:
     """The two JSON fields that stand for these layers: their ids, and the index of each one's subgraph."""
     return {"layers": tuple(key.id for key in keys), "layer_subgraphs": tuple(key.subgraph for key in keys)}
 

@@ -52,8 +52,8 @@ from tidlperf.store.common import (
     SCHEMA,
     StoredFinding,
     StoredNotice,
+    layer_key_fields,
     stored_findings,
-    stored_keys,
     stored_notices,
 )
 from tidlperf.views.commands import bench_command
@@ -231,7 +231,7 @@ def stored_report(result: Result) -> StoredReport:
         networks=tuple(_stored_network(profile, is_alone=bool(lone_network)) for profile in result.networks),
         combined=tuple(_stored_round(result, turns) for turns in result.in_turns),
         sections_by=section_methods.pop() if len(section_methods) == 1 else None,
-        sections=tuple(recast(section, StoredSection, **stored_keys(section.keys)) for section in result.sections),
+        sections=tuple(recast(section, StoredSection, **layer_key_fields(section.keys)) for section in result.sections),
         by_type=tuple(total for profile in result.profiles for total in profile.kinds),
         split=_stored_breakdown(lone_network.breakdown) if lone_network else None,
         weights=lone_network.weights if lone_network else None,

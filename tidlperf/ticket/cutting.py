@@ -19,21 +19,21 @@ from tidlperf.model.types import Model
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer
 
-OF_SHAPES = ("Shape", "Size")
+SHAPE_OPERATORS = ("Shape", "Size")
 
 
-def nodes_within(nodes: Sequence[Any]) -> Iterator[Any]:
+def nodes_including_nested(nodes: Sequence[Any]) -> Iterator[Any]:
     """The nodes, with those of their branches and loops."""
     for node in nodes:
         for attribute in node.attribute:
             for graph in (attribute.g, *attribute.graphs):
-                yield from nodes_within(graph.node)
+                yield from nodes_including_nested(graph.node)
         yield node
 
 
-def read_by(node: Any) -> list[str]:
+def tensors_read_by(node: Any) -> list[str]:
     """The tensors that a node reads. Its branches may also read any tensor of the graph around it."""
-    return [name for inner in nodes_within([node]) for name in inner.input if name]
+    return [name for inner in nodes_including_nested([node]) for name in inner.input if name]
 
 
 def constants_of(graph: Any) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def static_tensors(graph: Any, outer_static: Collection[str] = ()) -> set[str]:
     """
     static = {*outer_static, *constants_of(graph)}
     for node in graph.node:
-        if node.op_type in OF_SHAPES or static.issuperset(read_by(node)):
+        if node.op_type in SHAPE_OPERATORS or static.issuperset(tensors_read_by(node)):
             static.update(node.output)
     return static
 
@@ -78,7 +78,7 @@ def nodes_around(layers: Sequence[Layer], profile: Profile) -> set[str]:
     return names
 
 
-def cut(model: Any, compiled: Model, wanted: Collection[str] | None) -> None:
+def cut_model(model: Any, compiled: Model, wanted: Collection[str] | None) -> None:
     """Cuts the ONNX model, in place, down to the nodes with the `wanted` names and the constants that they need.
 
     If `wanted` is None, every node that an output depends on is kept. Local functions are inlined.
@@ -108,9 +108,9 @@ def cut(model: Any, compiled: Model, wanted: Collection[str] | None) -> None:
     dropped = [index for index in range(len(graph.node)) if index not in kept]
 
     # The tensors that cross the cut become the new inputs and outputs. "Inside" means among the kept nodes.
-    read_inside = dict.fromkeys(name for index in sorted(kept) for name in read_by(graph.node[index]))
+    read_inside = dict.fromkeys(name for index in sorted(kept) for name in tensors_read_by(graph.node[index]))
     if wanted is not None:
-        read_outside = {name for index in dropped for name in read_by(graph.node[index])} | set(outputs)
+        read_outside = {name for index in dropped for name in tensors_read_by(graph.node[index])} | set(outputs)
         computed_inside = [name for name, index in producers.items() if index in kept and name not in static]
         inputs = [name for name in inputs if name in read_inside]
         outputs = [name for name in computed_inside if name in read_outside]
@@ -140,7 +140,9 @@ def _with_ancestors(graph: Any, node_indices: Sequence[int], producers: dict[str
         if index in kept:
             continue
         kept.add(index)
-        pending += [producers[name] for name in read_by(graph.node[index]) if name in producers and name not in stop_at]
+        pending += [
+            producers[name] for name in tensors_read_by(graph.node[index]) if name in producers and name not in stop_at
+        ]
     return kept
 
 
@@ -169,7 +171,8 @@ def _sort_nodes(graph: Any) -> None:
     nodes = list(graph.node)
     producers = {name: index for index, node in enumerate(nodes) for name in node.output if name}
     predecessors = {
-        index: {producers[name] for name in read_by(node) if name in producers} for index, node in enumerate(nodes)
+        index: {producers[name] for name in tensors_read_by(node) if name in producers}
+        for index, node in enumerate(nodes)
     }
     is_out_of_order = any(other > index for index, others in predecessors.items() for other in others)
     if is_out_of_order:

@@ -1,6 +1,6 @@
 """Finds the tensors of an ONNX graph that end up as the indices of a Gather or a Scatter, and draws new values.
 
-*Plain* indices follow from the model's sizes, and may be sent in a ticket. Any others, such as a codebook's, may have
+Indices that follow from the model's sizes may be sent in a ticket. Any others, such as a codebook's, may have
 been learned in training, and are replaced. A *slot* is an input's position in its node.
 """
 
@@ -20,12 +20,12 @@ def _operators(text: str) -> frozenset[str]:
 
 
 # Operators whose second input indexes their first.
-INDEXING = _operators("Gather GatherElements GatherND Scatter ScatterElements ScatterND")
+INDEXING_OPERATORS = _operators("Gather GatherElements GatherND Scatter ScatterElements ScatterND")
 # Operators whose last input is a mask. They select the positions where the mask is not zero.
-MASKED = _operators("Compress NonZero")
+MASKING_OPERATORS = _operators("Compress NonZero")
 # Operators that pass on the values of their first input. The first set keeps their order, and the second does not.
 _RESHAPING = _operators("Identity Cast CastLike Reshape Flatten Squeeze Unsqueeze Floor Ceil Round")
-_REORDERING = INDEXING | _operators("Transpose Expand Tile Slice Split Pad Compress ReduceMax ReduceMin")
+_REORDERING = INDEXING_OPERATORS | _operators("Transpose Expand Tile Slice Split Pad Compress ReduceMax ReduceMin")
 _JOINING = _operators("Concat Where")
 _COMPUTING = _operators(
     """
@@ -61,7 +61,7 @@ def index_uses(nodes: Sequence[Any]) -> dict[str, list[IndexUse]]:
     for node in reversed(nodes):
         output_uses = [use for name in node.output for use in uses.get(name, ())]
         for slot, name in enumerate(node.input):
-            if slot == 1 and node.op_type in INDEXING:
+            if slot == 1 and node.op_type in INDEXING_OPERATORS:
                 input_uses = [IndexUse(node, in_order=True)]
             elif _passes_on(node, slot):
                 input_uses = [_use_of_input(node, slot, use) for use in output_uses]
@@ -100,18 +100,18 @@ def _use_of_input(node: Any, slot: int, use: IndexUse) -> IndexUse:
     return IndexUse(use.reader, in_order=False, divisor_of=use.divisor_of)  # the node reorders or joins the values
 
 
-def are_whole(values: Array) -> bool:
+def are_whole_numbers(values: Array) -> bool:
     """Whether every value is a finite whole number."""
     numbers = values.astype(np.float64)
     return bool(np.isfinite(numbers).all() and (numbers == np.round(numbers)).all())
 
 
-def are_plain(values: Array, uses: Sequence[IndexUse]) -> bool:
+def follow_from_model_sizes(values: Array, uses: Sequence[IndexUse]) -> bool:
     """Whether the values follow from the model's sizes, and so cannot have been learned.
 
     That holds for a single position, a few divisors, the reciprocal of a size, or a range along each axis.
     """
-    if not are_whole(values):
+    if not are_whole_numbers(values):
         return values.size == 1 and _is_reciprocal(float(values.flat[0]))
     if values.size <= _FEW_DIVISORS and all(use.divisor_of for use in uses):
         return True
@@ -198,7 +198,7 @@ def neutral_value(values: Array, uses: Sequence[IndexUse]) -> float:
     """
     numbers = values.astype(np.float64)
     divides = any(use.divisor_of == "Div" for use in uses)
-    if are_whole(values):
+    if are_whole_numbers(values):
         if divides:
             return float(numbers.max())
         return float(np.clip(0, numbers.min(), numbers.max()))  # the value in their range that is nearest to 0

@@ -32,7 +32,7 @@ _ITEM = re.compile(r"[^\s,()]+")
 _TI_VALUES = ("od", "j7")  # of model_type and platform
 
 
-def may_name(key: str, cleaner: TextCleaner) -> bool:
+def is_key_safe(key: str, cleaner: TextCleaner) -> bool:
     """Whether a ticket may hold the option's key.
 
     An unknown key may be a name of the user's. Where names are hidden, it must therefore start with one of TI's group
@@ -45,7 +45,7 @@ def may_name(key: str, cleaner: TextCleaner) -> bool:
     return cleaner.level.keeps_names or config.has_group_prefix(key)
 
 
-def is_plain(key: str, value: str, cleaner: TextCleaner) -> bool:
+def is_value_safe(key: str, value: str, cleaner: TextCleaner) -> bool:
     """Whether an option's value is safe to send: it is numbers, a release, or one word that names nothing private."""
     if all(map(_DECIMAL.fullmatch, _ITEM.findall(value))):
         return True
@@ -60,7 +60,7 @@ def is_plain(key: str, value: str, cleaner: TextCleaner) -> bool:
     return cleaner.level.keeps_names and cleaner.prose(value) == value
 
 
-def are_stated(model: Model) -> bool:
+def are_stated_in_files(model: Model) -> bool:
     """Whether any file states the model's compile options.
 
     The artifacts' `*_tidl_io_1.bin` does not count. Every build has one, and it gives only a few settings.
@@ -88,7 +88,7 @@ def for_stand_in(model: Model, names: Names, cleaner: TextCleaner) -> ScriptOpti
         is_runtime_option = key in config.KNOWN_OPTIONS or config.has_group_prefix(key)
         if setting.kind == "import" and not is_runtime_option:  # it is from the config of TI's standalone importer
             options.leave_out(key, "importer")
-        elif not may_name(key, cleaner):
+        elif not is_key_safe(key, cleaner):
             options.leave_out(key, "unknown")
         elif value is not None:
             options.values[key] = value
@@ -130,7 +130,7 @@ def _value_of(key: str, setting: Setting, model: Model, names: Names, cleaner: T
     if not are_numbers and all(_renamed(item, key, names) for item in items):
         # The option is not known to list names, but every item is a name in the model. So rename each of them.
         return _ITEM.sub(lambda item: _renamed(item[0], key, names) or "", text)
-    if not is_plain(key, text, cleaner):
+    if not is_value_safe(key, text, cleaner):
         return None
     if "version" in key or not _DECIMAL.fullmatch(text):  # a version such as 10.10 is no number
         return text

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from tidlperf.ticket.vocabulary import DOMAIN_ENDINGS, FILE_ENDINGS, printed_words
 
-REMOVED = "(removed)"
+REMOVED_PLACEHOLDER = "(removed)"
 PROSE_WORD = re.compile(r"[^\s,()'\"`]*[^\s,()'\"`.?!:;]")  # a word or a name, without the punctuation around it
 _ROOTS = "home|Users|root|data|mnt|media|opt|srv|tmp|var|usr|etc|work|workspace"
 _ENDINGS = "|".join(sorted(FILE_ENDINGS))
@@ -70,12 +70,12 @@ _ROOTED_IN_NAME = re.compile(rf"{_NO_LETTER_BEFORE}/(?:{_ROOTS})/{_TO_THE_END}")
 _LAST_WORD = re.compile(r"/([A-Za-z]+)[\w.:]*$")
 
 
-def without_places(name: str) -> str:
+def without_paths_or_addresses(name: str) -> str:
     """The name with its URLs and addresses removed, and its paths that start at a usual root such as `/home/`.
 
     Other text with slashes stays, since an ONNX name such as `/head/Conv` only looks like a path.
     """
-    return _PATH.sub(REMOVED, _ADDRESS.sub(REMOVED, cleaned_name(name)[0]))
+    return _PATH.sub(REMOVED_PLACEHOLDER, _ADDRESS.sub(REMOVED_PLACEHOLDER, cleaned_name(name)[0]))
 
 
 def cleaned_name(name: str) -> tuple[str, list[str]]:
@@ -93,7 +93,7 @@ def cleaned_name(name: str) -> tuple[str, list[str]]:
         for match in reversed(list(pattern.finditer(name))):  # from the end, so that earlier offsets stay valid
             if is_place(match[0]):
                 removed.append(match[0])
-                name = name[: match.start()] + REMOVED + name[match.end() :]
+                name = name[: match.start()] + REMOVED_PLACEHOLDER + name[match.end() :]
     return name, removed
 
 
@@ -124,14 +124,14 @@ def cleaned_prose(text: str, is_name: Callable[[str], bool]) -> str:
 
 
 def _remove_places(text: str, is_name: Callable[[str], bool]) -> str:
-    """The text with the mark `REMOVED` in place of each address, then each path, and last each host name."""
-    text = _MAYBE_IPV6.sub(lambda match: REMOVED if _is_ipv6(match[0]) else match[0], text)
+    """The text with `REMOVED_PLACEHOLDER` in place of each address, then each path, and last each host name."""
+    text = _MAYBE_IPV6.sub(lambda match: REMOVED_PLACEHOLDER if _is_ipv6(match[0]) else match[0], text)
     text = _ADDRESS.sub(lambda match: _removal_mark(match[0]), text)
-    text = _without_paths(_QUOTED_PATH.sub(REMOVED, text), is_name)
+    text = _without_paths(_QUOTED_PATH.sub(REMOVED_PLACEHOLDER, text), is_name)
 
     def without_host(match: re.Match[str]) -> str:
         if _is_host(match[0]) and not is_name(match[0]):
-            return REMOVED
+            return REMOVED_PLACEHOLDER
         return match[0]
 
     return _DOTTED.sub(without_host, text)
@@ -139,7 +139,7 @@ def _remove_places(text: str, is_name: Callable[[str], bool]) -> str:
 
 def _removal_mark(place: str) -> str:
     """The mark for a removed place, with the punctuation after it, which belongs to the sentence."""
-    return REMOVED + place[len(place.rstrip(".,?!")) :]
+    return REMOVED_PLACEHOLDER + place[len(place.rstrip(".,?!")) :]
 
 
 def _without_paths(text: str, is_name: Callable[[str], bool]) -> str:

@@ -23,12 +23,12 @@ from tidlperf.ticket.places import PROSE_WORD
 from tidlperf.trace.types import ERROR_INDICATORS
 from tidlperf.units import comma_list, count, layer_list, millis
 from tidlperf.views import phrases
-from tidlperf.views.changes import EXPLAINED
+from tidlperf.views.changes import MOST_CHANGES_EXPLAINED
 from tidlperf.views.columns import LAYERS, layer_rows
 from tidlperf.views.diff import diff_document
 from tidlperf.views.document import Block, Line, View
 from tidlperf.views.report import report_document
-from tidlperf.views.summary import question as question_lines
+from tidlperf.views.summary import sender_lines as question_lines
 
 _UNKNOWN = "(unknown: please fill in)"
 _DESCRIBING = (
@@ -42,7 +42,7 @@ _LAYERS_OF_EACH = 3  # how many layers the post describes for a diff, or for one
 _MOST_LAYERS = 12
 
 
-def held_frames(frames: Sequence[HeldFrames]) -> str:
+def held_frames_phrase(frames: Sequence[HeldFrames]) -> str:
     """The phrase for which of the log's frames the ticket holds."""
     if not frames:
         return "none"
@@ -90,7 +90,7 @@ def summary(
     question = shown_report.question or Question()
     diff = _without_repeated_warnings(runs) if runs else None
     facts = _setup_facts(result, runs) | {
-        "Frames in the zip": held_frames(frames),
+        "Frames in the zip": held_frames_phrase(frames),
         "Diff": diff_scope(inputs, level, runs),
         "Redaction": level.description,
         "Model": model,
@@ -141,7 +141,7 @@ def _setup_facts(result: Result, runs: DiffResult | None) -> dict[str, str | Non
     if environment.debug_level is not None:
         facts["Debug level"] = str(environment.debug_level)
     if any(network.conditions.subgraph_chosen for network in result.networks):  # --subgraph left others out
-        facts["Scope"] = phrases.scope(result) or "only one subgraph"
+        facts["Scope"] = phrases.chosen_subgraph_note(result) or "only one subgraph"
     return facts
 
 
@@ -202,7 +202,7 @@ def _layer_details(result: Result, layers: Sequence[Layer]) -> Iterator[Block]:
 def _layer_description(result: Result, layer: Layer) -> str:
     """One line with the layer's kind, its figures and TI's counters for it."""
     (row,) = layer_rows(result, [layer])
-    facts = (f"{heading} {text}" for heading, text in LAYERS.facts(row, _DESCRIBING))
+    facts = (f"{heading} {text}" for heading, text in LAYERS.headings_and_texts(row, _DESCRIBING))
     counters = (f"{name} {count(value)}" for name, value in layer.counters.items() if value)
     zeros = ["the other counters are 0"] if 0 in layer.counters.values() else []
     return "; ".join(filter(None, [layer.kind, *facts, *counters, *zeros]))
@@ -218,7 +218,7 @@ def settings(result: Result) -> str:
     return "\n".join(groups)
 
 
-def missing(
+def missing_for_support(
     result: Result, inputs: Inputs, attached: Sequence[str], *, has_onnx: bool, has_options: bool
 ) -> Iterator[Message]:
     """What TI asks for that the ticket lacks, each with how to add it.
@@ -296,7 +296,7 @@ def _layers_slowed_most(second_run: Result, diff: DiffResult) -> list[Layer]:
 def _layers_of_first_findings(result: Result) -> list[Layer]:
     """A few layers of each of the first findings. Questions for TI come before findings that have a known fix."""
     layers = []
-    for finding in [*result.findings_without_fix, *result.fixable_findings][:EXPLAINED]:
+    for finding in [*result.findings_without_fix, *result.fixable_findings][:MOST_CHANGES_EXPLAINED]:
         keys = set(finding.keys)
         layers += [layer for layer in result.layers if layer.key in keys][:_LAYERS_OF_EACH]
     return layers

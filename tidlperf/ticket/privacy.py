@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from tidlperf.analysis.inputs import Inputs
 from tidlperf.files import model_name
 from tidlperf.model.config import takes_name_list
-from tidlperf.ticket.places import REMOVED
+from tidlperf.ticket.places import REMOVED_PLACEHOLDER
 from tidlperf.ticket.vocabulary import COMMON_FOLDERS, printed_terms, printed_words
 
 _HOME = re.compile(r"[/\\](?:home|Users)[/\\]([^/\\]+)")
@@ -85,7 +85,7 @@ class Secrets:
             if printed_words().issuperset(_words(text).split()):
                 self._exact.add(text)
 
-    def without(self, texts: Iterable[str]) -> set[str]:
+    def absent_from(self, texts: Iterable[str]) -> set[str]:
         """The secrets that occur in none of `texts`."""
         present = {secret for text in texts for _, _, secret in self.spans(text)}
         return {secret for by_tokens in self._by_first_token.values() for secret in by_tokens.values()} - present
@@ -120,10 +120,10 @@ class Secrets:
     def replaced(self, text: str, aliases: Mapping[str, str]) -> str:
         """The text with each secret replaced by its alias, or by the mark for removed text if it has none."""
         for start, end, secret in reversed(list(self.spans(text))):
-            text = text[:start] + aliases.get(secret, REMOVED) + text[end:]
+            text = text[:start] + aliases.get(secret, REMOVED_PLACEHOLDER) + text[end:]
         return text
 
-    def found_in(self, name: str, content: bytes) -> str | None:
+    def first_in_member(self, name: str, content: bytes) -> str | None:
         """The first secret in the name or the content of a member of the zip, or None."""
         for text in (name, searchable_text(name, content)):
             for _, _, secret in self.spans(text):

@@ -54,7 +54,7 @@ from tidlperf.trace.types import (
 )
 
 _NUMBER = re.compile(r"-?[0-9]{1,12}(?:[._,][0-9]{1,12}){0,2}|True|False")
-RELEASE = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
+RELEASE_PATTERN = re.compile(r"[0-9]{1,2}(?:[._][0-9]{1,2}){1,3}")
 _RUNTIME_VARIABLE = re.compile(r"TIDL_RT_[A-Z_]{1,40}")
 _SESSIONS = ("onnxrt", "tflitert", "tvmdlr", "tvmrt", "tidlrt")
 _DETECTION_KEYS = ("meta_arch_type", "metaArchType", "confidence_threshold", "top_k", "keep_top_k")
@@ -276,7 +276,7 @@ class Redactor:
     def _recording(self, recording: Recording) -> Recording:
         """A clean copy of what was recorded on the board. Free text is reduced to values that are known to be safe."""
         soc = find_soc(recording.soc)
-        release = RELEASE.search(recording.sdk or "")
+        release = RELEASE_PATTERN.search(recording.sdk or "")
         variables = {
             name: value
             for name, value in recording.variables.items()
@@ -284,7 +284,7 @@ class Redactor:
         }
         # A library's name may be private. So only the known words in the names are sent, such as `onnxruntime`.
         library_words = (
-            word for word in vocabulary.LIBRARY_MARKS if any(word in name.lower() for name in recording.libraries)
+            word for word in vocabulary.LIBRARY_NAME_PARTS if any(word in name.lower() for name in recording.libraries)
         )
         machine = None
         if recording.machine and self._level.keeps_names:
@@ -314,7 +314,7 @@ class Redactor:
 
         An unknown `TIDL_RT_*` variable is allowed only where names are kept, and only if nothing in it is private.
         """
-        if name.lower() in vocabulary.VARIABLES:
+        if name.lower() in vocabulary.ENVIRONMENT_VARIABLES:
             return True
         return self._level.keeps_names and bool(_RUNTIME_VARIABLE.fullmatch(name)) and self._text.prose(name) == name
 
@@ -396,7 +396,7 @@ class Redactor:
             id=layer.id,
             data_id=layer.data_id,
             name=self._text.layer_name(layer),
-            type=self._allowed_or_cleaned("type", layer.type, vocabulary.TYPES),
+            type=self._allowed_or_cleaned("type", layer.type, vocabulary.LAYER_TYPES),
             activation=self._allowed_or_cleaned("activation", layer.activation, vocabulary.ACTIVATIONS),
             inputs=layer.inputs,
             input_shape=layer.input_shape,
@@ -454,7 +454,7 @@ class Redactor:
         )
 
     def _suggestion(self, suggestion: Suggestion) -> Suggestion:
-        kind = self._allowed_or_cleaned("type", suggestion.type, vocabulary.TYPES)
+        kind = self._allowed_or_cleaned("type", suggestion.type, vocabulary.LAYER_TYPES)
         return Suggestion(kind or "", self._text.suggestion(suggestion.text))
 
     def _settings(self, settings: Sequence[Setting]) -> tuple[Setting, ...]:
@@ -486,9 +486,11 @@ class Redactor:
         if config.takes_name_list(key):
             value = ", ".join(self._listed_name(key, part.strip()) for part in value.split(","))
         elif key not in config.KNOWN_KEYS:
-            if not options.is_plain(key, value, self._text):
+            if not options.is_value_safe(key, value, self._text):
                 return None
-        elif not (_NUMBER.fullmatch(value) or RELEASE.fullmatch(value) or find_soc(value) or value in _SESSIONS):
+        elif not (
+            _NUMBER.fullmatch(value) or RELEASE_PATTERN.fullmatch(value) or find_soc(value) or value in _SESSIONS
+        ):
             return None  # a known key should hold a number, a release, a SoC or a runtime, and not free text
         return Setting(setting.kind, key, value, f"{setting.kind} config", setting.listed)
 
@@ -502,7 +504,7 @@ class Redactor:
         if not self._level.keeps_architecture:  # lists of layers and a detector's settings show the architecture
             return key in config.KNOWN_KEYS and not config.takes_name_list(key) and key not in _DETECTION_KEYS
         is_ti_option = key in config.KNOWN_OPTIONS or config.has_group_prefix(key)
-        return key in config.KNOWN_KEYS or (is_ti_option and options.may_name(key, self._text))
+        return key in config.KNOWN_KEYS or (is_ti_option and options.is_key_safe(key, self._text))
 
     def _listed_name(self, key: str, name: str) -> str:
         """The ticket's form of one name in the list under `key`. A standard operator in a deny list stays as it is."""

@@ -27,7 +27,7 @@ from tidlperf.model.types import Model
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer, LayerKey
 from tidlperf.ticket import cutting, options
-from tidlperf.ticket.stand_in import StandIn, own_words
+from tidlperf.ticket.stand_in import StandInModel, user_strings
 from tidlperf.ticket.text import TextCleaner
 from tidlperf.ticket.weights import calibration_input
 from tidlperf.units import layer_list, plural
@@ -66,10 +66,10 @@ def reproduction(
     optimization_level, level_sentence = _optimization_level(compiled, original)
     try:
         wanted_nodes = cutting.nodes_around(layers, profile) if layers else None
-        cutting.cut(original, compiled, wanted_nodes)
+        cutting.cut_model(original, compiled, wanted_nodes)
         if _estimated_bytes(original.graph) > _MOST_BYTES:
-            raise too_large(analysis, layers, labels)
-        stand_in = StandIn(original, path, cleaner)
+            raise model_too_large_error(analysis, layers, labels)
+        stand_in = StandInModel(original, path, cleaner)
         model = _with_shapes(stand_in.model)
         onnx.checker.check_model(model)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError, RuntimeError, CycleError) as error:
@@ -79,7 +79,7 @@ def reproduction(
 
     script_options = options.for_stand_in(compiled, stand_in.names, cleaner)
     precision_sentences = _match_precision(script_options, compiled, profile, stand_in, is_cut=bool(layers))
-    left_out = _left_out_lines(script_options, may_name=lambda key: options.may_name(key, cleaner))
+    left_out = _left_out_lines(script_options, may_name=lambda key: options.is_key_safe(key, cleaner))
     members = {
         MODEL: model.SerializeToString(),
         SCRIPT: resources.files("tidlperf.ticket").joinpath(Path(SCRIPT).name).read_bytes(),
@@ -100,7 +100,7 @@ def reproduction(
         sentences.append(
             "Cut out of the model, these layers may be placed in memory differently, so their timing may differ."
         )
-    if not options.are_stated(compiled):
+    if not options.are_stated_in_files(compiled):
         sentences.append("The compile options are not known, so the script uses the defaults.")
     sentences += [*precision_sentences, level_sentence, *(f"The script leaves out {line}." for line in left_out)]
     if stand_in.custom_operators:
@@ -147,7 +147,7 @@ def _optimization_level(compiled: Model, original: Any) -> tuple[str, str]:
 
 
 def _match_precision(
-    script_options: options.ScriptOptions, compiled: Model, profile: Profile, stand_in: StandIn, *, is_cut: bool
+    script_options: options.ScriptOptions, compiled: Model, profile: Profile, stand_in: StandInModel, *, is_cut: bool
 ) -> list[str]:
     """Sets the options that give each layer the bits that it has in the user's build.
 
@@ -205,7 +205,7 @@ def _left_out_lines(script_options: options.ScriptOptions, may_name: Callable[[s
     return tuple(lines)
 
 
-def too_large(analysis: Analysis, layers: Sequence[Layer], labels: Mapping[LayerKey, str]) -> InputError:
+def model_too_large_error(analysis: Analysis, layers: Sequence[Layer], labels: Mapping[LayerKey, str]) -> InputError:
     """The error for a model that makes the ticket too large. `layers` are those that the user asked for, if any.
 
     It suggests a few layers to send instead, and prefers those that the report's questions for TI are about.
@@ -226,13 +226,13 @@ def too_large(analysis: Analysis, layers: Sequence[Layer], labels: Mapping[Layer
     )
 
 
-def searchable(member: str, content: bytes) -> bytes:
+def searchable_part(member: str, content: bytes) -> bytes:
     """The part of a member to search for private text.
 
     It leaves out random numbers, which spell any short word by chance, and the script, which is our own file.
     """
     if member == MODEL:
-        return "\n".join(own_words(onnx.load_model_from_string(content))).encode()
+        return "\n".join(user_strings(onnx.load_model_from_string(content))).encode()
     if member == SCRIPT or member.endswith(".npy"):
         return b""
     return content
@@ -240,7 +240,7 @@ def searchable(member: str, content: bytes) -> bytes:
 
 def _estimated_bytes(graph: Any) -> int:
     """About how large the graph's weights and calibration inputs are. A weight of any type but float counts 1 byte."""
-    tensors_in_use = {name for node in graph.node for name in cutting.read_by(node)}
+    tensors_in_use = {name for node in graph.node for name in cutting.tensors_read_by(node)}
     total = 0
     for name, tensor in cutting.constants_of(graph).items():
         if name in tensors_in_use:

@@ -19,7 +19,7 @@ from tidlperf.profile.result import Result
 from tidlperf.profile.types import Layer, LayerKey
 
 
-def two_runs(received: Inputs, result: Result, choice: SectionChoice | None = None) -> DiffResult | None:
+def diff_between_two_runs(received: Inputs, result: Result, choice: SectionChoice | None = None) -> DiffResult | None:
     """The diff of a ticket's second run against its first. None unless it holds two timed runs of one model."""
     sides = _inputs_of_each_run(received, result)
     if not sides:
@@ -64,7 +64,7 @@ def _inputs_of_each_run(received: Inputs, result: Result) -> list[Inputs]:
     sides[0] = replace(sides[0], question=None)
     if received.question and len(networks) == 2:
         # Translate the question's layers from the joint report's labels to those of the second run alone.
-        labels = {layer.label: alone.label for layer, alone in as_in_newer_run(result)}
+        labels = {layer.label: alone.label for layer, alone in joint_and_newer_layers(result)}
         asked = tuple(labels.get(label, label) for label in received.question.layers)
         sides[1] = replace(sides[1], question=replace(received.question, layers=asked))
     return sides
@@ -79,7 +79,7 @@ def are_two_runs(networks: Sequence[TicketNetwork], result: Result) -> bool:
     return networks[1].same_model
 
 
-def as_in_newer_run(result: Result) -> list[tuple[Layer, Layer]]:
+def joint_and_newer_layers(result: Result) -> list[tuple[Layer, Layer]]:
     """A pair for each layer of the second run: the layer in the joint report, and in a report of that run alone."""
     newer = result.profiles[1]
     pairs = []
@@ -105,7 +105,7 @@ def _with_only_its_traces(side: Result, received: Inputs, number: int) -> Result
     return replace(side, inputs=tuple(file for file in side.inputs if file.kind != "trace" or file.name in traces))
 
 
-def with_note_on(runs: DiffResult | None, result: Result) -> Result:
+def with_latency_change_note(runs: DiffResult | None, result: Result) -> Result:
     """The joint report, with a note that gives the change in latency. `runs` is the diff of the two runs, if any."""
     latency = runs.worst_network.latency if runs else None
     if not (runs and latency):
@@ -116,7 +116,7 @@ def with_note_on(runs: DiffResult | None, result: Result) -> Result:
     has_two_networks = not result.sole_profile
     if may_name_layers and has_two_networks and len(runs.after.subgraphs) > 1:
         # The question numbers the subgraphs as in the second run alone. Show one layer's label both ways.
-        layer, alone = as_in_newer_run(result)[0]
+        layer, alone = joint_and_newer_layers(result)[0]
         notes.append(notice(Warn.TWO_RUNS_NUMBERED, alone=alone.label, here=layer.label))
     return replace(result, warnings=sort_by_severity([*notes, *result.warnings]))
 

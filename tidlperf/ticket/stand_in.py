@@ -19,9 +19,9 @@ from onnx import AttributeProto, TensorProto, helper, numpy_helper
 from tidlperf.errors import input_error, unreadable
 from tidlperf.model.onnx_file import Dimensions, dimensions_of
 from tidlperf.ticket import vocabulary
-from tidlperf.ticket.cutting import constants_of, nodes_within
+from tidlperf.ticket.cutting import constants_of, nodes_including_nested
 from tidlperf.ticket.text import TextCleaner
-from tidlperf.ticket.weights import NewWeights, is_common, is_common_bound
+from tidlperf.ticket.weights import NewWeights, is_hand_written, is_hand_written_bound
 
 _RUNTIME_DOMAIN = "com.microsoft"  # the domain of ONNX Runtime's own operators
 _CUSTOM_DOMAIN = "custom"  # the domain that every unknown operator is given
@@ -39,7 +39,7 @@ _REPLACEMENT_FLOATS = {"min": -8.0, "max": 8.0, "epsilon": 1e-5}
 _LAST_RESORT_FLOAT = 0.5  # for any other attribute, if ONNX gives it no default
 
 
-class StandIn:
+class StandInModel:
     """An ONNX model rebuilt with new weights and clean names, in `model`.
 
     `custom_operators` counts the nodes that lost attributes, because those are not standard.
@@ -77,7 +77,10 @@ class StandIn:
         """
         main = onnx.shape_inference.infer_shapes(self._original, data_prop=True).graph
         branches = [
-            attribute.g for node in nodes_within(main.node) for attribute in node.attribute if attribute.HasField("g")
+            attribute.g
+            for node in nodes_including_nested(main.node)
+            for attribute in node.attribute
+            if attribute.HasField("g")
         ]
         shapes: dict[str, Dimensions] = {}
         for graph in (*branches, main):
@@ -212,7 +215,7 @@ class StandIn:
         default = schema.attributes[name].default_value.f if schema else 0
 
         def clean_float(number: float) -> float:
-            looks_hand_written = is_common_bound if name in ("min", "max") else is_common
+            looks_hand_written = is_hand_written_bound if name in ("min", "max") else is_hand_written
             decides_a_shape = name == "scales"  # an Upsample's factors
             if decides_a_shape or looks_hand_written(number) or number == default:
                 return number
@@ -299,7 +302,7 @@ def _standard_words() -> frozenset[str]:
     return frozenset(word for schema in schemas for word in (schema.name, *schema.attributes))
 
 
-def own_words(message: Any) -> Iterator[str]:
+def user_strings(message: Any) -> Iterator[str]:
     """Each string in an ONNX protobuf message that may come from the user, to be searched for private text.
 
     Standard words such as `Conv` are skipped, unless they are the name of a tensor, a node or a graph.
@@ -309,7 +312,7 @@ def own_words(message: Any) -> Iterator[str]:
         items = [value] if is_single else value
         for item in items:
             if hasattr(item, "ListFields"):
-                yield from own_words(item)
+                yield from user_strings(item)
             elif isinstance(item, str | bytes) and field.name != "raw_data":  # raw_data holds a tensor's numbers
                 text = item if isinstance(item, str) else item.decode(errors="replace")
                 is_attribute_name = field.name == "name" and isinstance(message, AttributeProto)

@@ -37,7 +37,7 @@ class TextCleaner:
         `people` are the names of users and hosts.
         """
         self.level = level
-        self.key: dict[str, str] = {}  # alias to original
+        self.original_by_alias: dict[str, str] = {}
         self._aliases: dict[str, dict[str, str]] = {}  # by kind, then by the original text
         self._names = privacy.model_names(inputs) | frozenset(sections)
         self._shortened: dict[str, dict[str, str]] = {}  # by kind: the names that lost a private part, and what is left
@@ -56,7 +56,7 @@ class TextCleaner:
         self._people = {*people, *found_people} - vocabulary.COMMON_ACCOUNTS
         if level.keeps_names:
             # Layer names are sent at this level. A folder name that also occurs in one of them cannot be a secret.
-            folders = privacy.Secrets(folders).without(map(places.without_places, self._names))
+            folders = privacy.Secrets(folders).absent_from(map(places.without_paths_or_addresses, self._names))
             self.secrets = privacy.Secrets({*people, *found_people, *folders, *places_in_names})
         else:
             stems = {PurePath(path).stem for path in folders}
@@ -94,20 +94,24 @@ class TextCleaner:
         aliases = self._aliases.setdefault(kind, {})
         if text not in aliases:
             aliases[text] = f"{kind}#{len(aliases) + 1}"
-            self.key[aliases[text]] = text
+            self.original_by_alias[aliases[text]] = text
         return aliases[text]
 
     def prose(self, text: str) -> str:
         """The user's own words, less what is known to be private."""
         # Each original name with its form in the ticket. If names of two kinds are equal, a tensor's form wins.
-        aliases = {original: alias for alias, original in self.key.items()} | self._aliases.get("tensor", {})
+        aliases = {original: alias for alias, original in self.original_by_alias.items()} | self._aliases.get(
+            "tensor", {}
+        )
         aliases |= self._shortened.get("node", {}) | self._shortened.get("tensor", {})
         # Replace whole names first. The search for secrets ignores punctuation, so it would confuse `a/b` with `a_b`.
         text = places.PROSE_WORD.sub(lambda word: self._alias_of_quoted(word[0], aliases), text)
         for place in self._places:
-            text = text.replace(place, places.REMOVED)
+            text = text.replace(place, places.REMOVED_PLACEHOLDER)
         text = self.secrets.replaced(places.cleaned_prose(text, self._is_name), aliases)
-        return places.PROSE_WORD.sub(lambda word: places.REMOVED if self._is_private(word[0]) else word[0], text)
+        return places.PROSE_WORD.sub(
+            lambda word: places.REMOVED_PLACEHOLDER if self._is_private(word[0]) else word[0], text
+        )
 
     def layer_name(self, layer: ModelLayer) -> str | None:
         """The layer's name in the ticket. It is remembered, in case the user's note quotes a piece of it."""
@@ -124,13 +128,13 @@ class TextCleaner:
         if word in aliases and not word.isalnum():  # a plain word may be ordinary prose, so `prose` decides on it later
             return aliases[word]
         if word in self._earlier_networks:  # an earlier ticket's alias may stand for another network in this one
-            return places.REMOVED
+            return places.REMOVED_PLACEHOLDER
         if not self._pieces.is_piece(word):
             return word
         sections = {alias for name, alias in self._aliases.get("section", {}).items() if name.endswith(f"/{word}")}
         # If no section ends in the word, look for layers that have it as whole parts between slashes.
         candidates = sections or {alias for name, alias in self._shown_names.items() if f"/{word}/" in f"/{name}/"}
-        return candidates.pop() if len(candidates) == 1 else places.REMOVED
+        return candidates.pop() if len(candidates) == 1 else places.REMOVED_PLACEHOLDER
 
     def _is_private(self, word: str) -> bool:
         """Whether a word of a note is a user, a host or part of a hidden name.
@@ -150,7 +154,7 @@ class TextCleaner:
         """TI's words about a layer, cleaned. They quote names, so where those are hidden only known words stay."""
         if self.level.keeps_names:
             return self.prose(text)
-        return self._only_known_words(text, vocabulary.DIAGNOSTICS)
+        return self._only_known_words(text, vocabulary.DIAGNOSTIC_WORDS)
 
     def error(self, text: str) -> str:
         """An error's text, cleaned. It could hold anything, so at every level only known words and TI's names stay."""
@@ -158,7 +162,7 @@ class TextCleaner:
         # TI's identifiers, such as VX_ZONE_ERROR, in the form that `_only_known_words` looks up.
         ti_identifiers = {word.lower().removeprefix("tidl_") for word in words if _TI_IDENTIFIER.fullmatch(word)}
         safe = {word for word in ti_identifiers if not self.secrets.occur_in(word)}
-        return self._only_known_words(text, vocabulary.DIAGNOSTICS | vocabulary.ERROR_WORDS | safe)
+        return self._only_known_words(text, vocabulary.DIAGNOSTIC_WORDS | vocabulary.ERROR_WORDS | safe)
 
     def _only_known_words(self, text: str, known_words: Collection[str]) -> str:
         """The text with known words and small figures kept, an alias for each name, and `...` for any other word."""

@@ -11,7 +11,7 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.lower().split())
 
 
-TYPES = frozenset(name.lower() for name in TYPE_NAMES)
+LAYER_TYPES = frozenset(name.lower() for name in TYPE_NAMES)
 ACTIVATIONS = _words("ReLU ReLU6 PReLU LeakyReLU Clip Sigmoid HardSigmoid HardSwish Tanh ELU GELU SiLU Swish Mish")
 OPERATORS = ACTIVATIONS | _words(
     """
@@ -56,9 +56,9 @@ ERROR_WORDS = _words(
     """
 )
 # What the importer's reasons and suggestions are made of.
-DIAGNOSTICS = (
+DIAGNOSTIC_WORDS = (
     OPERATORS
-    | TYPES
+    | LAYER_TYPES
     | _words(
         """
         a above across after all allowed allowlisting along an any are arm as at attribute axes axis batch be because
@@ -76,12 +76,12 @@ DIAGNOSTICS = (
     )
 )
 THREAD_NAMES = _words("python python2 python3 sh bash env taskset sudo timeout gst-launch-1.0")
-LIBRARY_MARKS = (
+LIBRARY_NAME_PARTS = (
     *("onnxruntime", "tflite", "tensorflowlite", "litert", "tensorflow_", "torch", "openblas", "mkl", "blis"),
     *("gomp", "libomp", "iomp", "tidl", "tivision", "tvm", "dlr", "opencv"),
 )
 
-VARIABLES = _words(
+ENVIRONMENT_VARIABLES = _words(
     """
     SOC TIDL_RT_DEBUG TIDL_RT_PERFSTATS OMP_NUM_THREADS OPENBLAS_NUM_THREADS GOTO_NUM_THREADS MKL_NUM_THREADS
     BLIS_NUM_THREADS NUMEXPR_NUM_THREADS TVM_NUM_THREADS TF_NUM_INTRAOP_THREADS TF_NUM_INTEROP_THREADS OMP_WAIT_POLICY
@@ -113,4 +113,4 @@ def printed_terms() -> tuple[str, ...]:
 @functools.cache
 def printed_words() -> frozenset[str]:
     """Each single word that tidlperf may write in a ticket, with those of TI's diagnostics."""
-    return frozenset(word for term in printed_terms() for word in re.findall(r"[^\W_]+", term)) | DIAGNOSTICS
+    return frozenset(word for term in printed_terms() for word in re.findall(r"[^\W_]+", term)) | DIAGNOSTIC_WORDS

@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from tidlperf.ticket import indices
-from tidlperf.ticket.cutting import OF_SHAPES, nodes_within, static_tensors
+from tidlperf.ticket.cutting import SHAPE_OPERATORS, nodes_including_nested, static_tensors
 from tidlperf.trace.types import Array
 
 # What a node uses a constant as. A "gain" is a factor, a divisor or the argument of a root or a logarithm, so it must
@@ -101,7 +101,7 @@ _NEARLY_INFINITE = 1e30  # a larger value only stands for "no limit"
 _FLOAT32_TOLERANCE = 2e-7  # the relative error of a number that was stored as a float32
 
 
-def is_common(value: float) -> bool:
+def is_hand_written(value: float) -> bool:
     """Whether the value looks hand-written rather than learned in training, so that it is safe to send.
 
     That is 0, infinity, a power of two, a number with two significant digits, or a well-known constant.
@@ -113,13 +113,13 @@ def is_common(value: float) -> bool:
     return any(math.isclose(magnitude, common, rel_tol=_FLOAT32_TOLERANCE) for common in (to_two_digits, *_WELL_KNOWN))
 
 
-def is_common_bound(value: float) -> bool:
+def is_hand_written_bound(value: float) -> bool:
     """Whether a Clip's bound looks hand-written rather than learned in training.
 
-    The test is stricter than `is_common`, since quantization-aware training learns bounds and rounds them.
+    The test is stricter than `is_hand_written`, since quantization-aware training learns bounds and rounds them.
     """
     is_activation_bound = abs(value) in (0, 1, 3, 6)  # as in ReLU, ReLU6, hard sigmoid and hard swish
-    is_epsilon = 0 < value <= 0.01 and is_common(value)  # keeps the argument of a root or a logarithm above 0
+    is_epsilon = 0 < value <= 0.01 and is_hand_written(value)  # keeps the argument of a root or a logarithm above 0
     return is_activation_bound or abs(value) > _NEARLY_INFINITE or is_epsilon
 
 
@@ -156,15 +156,16 @@ class NewWeights:
         self.sizes = sizes
         self._shape_of = shape_of
         self._rng = rng
-        nodes = list(nodes_within(graph.node))
+        nodes = list(nodes_including_nested(graph.node))
         self._producers = {name: node for node in nodes for name in node.output}
         self._readers: dict[str, list[tuple[Any, int]]] = {}  # by tensor: each node that reads it, and at which input
         self._structural: set[str] = set()  # the tensors that decide a shape, an axis, a pad or a count
         for node in reversed(nodes):  # backwards, since a node's inputs are structural if its output is
             has_structural_output = any(name in self._structural and name in self.static for name in node.output)
             # A Shape or a Size does not read its input's values, so that input may be an ordinary weight.
-            gives_structure = has_structural_output and node.op_type not in OF_SHAPES
-            picks_dimensions = node.op_type in indices.INDEXING and self._is_shape(node.input[0])  # as in x.shape[2]
+            gives_structure = has_structural_output and node.op_type not in SHAPE_OPERATORS
+            # A node may index a shape, as in x.shape[2].
+            picks_dimensions = node.op_type in indices.INDEXING_OPERATORS and self._is_shape(node.input[0])
             for slot, name in enumerate(node.input):
                 self._readers.setdefault(name, []).insert(0, (node, slot))
                 if gives_structure or picks_dimensions or slot in _STRUCTURAL.get(node.op_type, ()):
@@ -191,7 +192,7 @@ class NewWeights:
         index_uses = self._index_uses.get(name)
         if index_uses and (axis_sizes := indices.sizes_indexed(index_uses, self._shape_of)):
             return indices.random_indices(self._rng, axis_sizes, dtype, dimensions).astype(dtype)
-        if index_uses and (original.size == 1 or indices.are_whole(original)):
+        if index_uses and (original.size == 1 or indices.are_whole_numbers(original)):
             return np.full(dimensions, indices.neutral_value(original, index_uses)).astype(dtype)
         return self._new_values(name, dtype, dimensions)
 
@@ -200,7 +201,7 @@ class NewWeights:
         node = self._producers.get(name)
         while node and node.op_type in _PASSING:
             node = self._producers.get(node.input[0])
-        return bool(node and node.op_type in OF_SHAPES)
+        return bool(node and node.op_type in SHAPE_OPERATORS)
 
     def _is_used_as(self, name: str, *uses: Use) -> bool:
         return any(role.use in uses for role in self._roles(name))
@@ -223,7 +224,7 @@ class NewWeights:
         # A long list of indices may be learned, even if it also decides a shape.
         if not values.size or (name in self._structural and (is_short or not index_uses)):
             return True
-        if index_uses and indices.are_plain(values, index_uses):  # such as one position, or a range
+        if index_uses and indices.follow_from_model_sizes(values, index_uses):  # such as one position, or a range
             return True
         if is_short and not index_uses:
             if values.dtype in (np.int32, np.int64) and name in self._structural_operands:
@@ -231,7 +232,7 @@ class NewWeights:
             # An operand of integer arithmetic is kept too, but not as an int32: that is the type of a quantized bias.
             if values.dtype in (np.int64, np.bool_) and all(role.is_arithmetic for role in self._roles(name)):
                 return True
-        looks_hand_written = is_common_bound if self._is_used_as(name, "floor", "ceiling") else is_common
+        looks_hand_written = is_hand_written_bound if self._is_used_as(name, "floor", "ceiling") else is_hand_written
         return values.size == 1 and looks_hand_written(float(values.flat[0]))
 
     def _new_values(self, name: str, dtype: Any, dimensions: Sequence[int]) -> Array:
@@ -286,7 +287,7 @@ class NewWeights:
             if node.op_type == "Mul" and "DynamicQuantizeLinear" in feeding_ops:
                 # Dynamic quantization multiplies the activation's scale by a constant, which is the weights' scale.
                 roles.append(_Role("scale"))
-            elif node.op_type in indices.MASKED and slot == len(node.input) - 1:
+            elif node.op_type in indices.MASKING_OPERATORS and slot == len(node.input) - 1:
                 roles.append(_Role("mask", node, converted))
             elif passes_it_on or adds_constants:
                 converts = node.op_type in ("Cast", "CastLike", *_QUANTIZING)

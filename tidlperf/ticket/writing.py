@@ -35,12 +35,12 @@ from tidlperf.profile.types import Layer
 from tidlperf.records import to_json
 from tidlperf.ticket import archive, options, post
 from tidlperf.ticket.contents import contents_of
-from tidlperf.ticket.redaction import RELEASE, Redactor
-from tidlperf.ticket.runs import are_two_runs, as_in_newer_run, two_runs, with_note_on
+from tidlperf.ticket.redaction import RELEASE_PATTERN, Redactor
+from tidlperf.ticket.runs import are_two_runs, diff_between_two_runs, joint_and_newer_layers, with_latency_change_note
 from tidlperf.ticket.text import TextCleaner
 from tidlperf.units import comma_list
 from tidlperf.views.document import Alert, Block, Code, Document, Line, View
-from tidlperf.views.layer import layers_called
+from tidlperf.views.layer import find_layers
 
 _ATTACHED = "not-redacted/"
 
@@ -158,7 +158,7 @@ def write_ticket(
     layers = _layers_called(analysis.result, request.layers, of_two_runs=of_two_runs)
     # What the post calls each layer. With two runs of one model, it shows a report of the newer run alone.
     if of_two_runs:
-        labels = {layer.key: alone.label for layer, alone in as_in_newer_run(analysis.result)}
+        labels = {layer.key: alone.label for layer, alone in joint_and_newer_layers(analysis.result)}
     else:
         labels = {layer.key: layer.label for layer in analysis.result.layers}
     key_path = None
@@ -182,8 +182,8 @@ def write_ticket(
     # Analyze and render the clean inputs, as the receiver will.
     received = replace(archive.read_inputs(path_text(request.path), input_members), redaction=request.level.name)
     result = analyze(received, table_required=False).result
-    diff_of_runs = two_runs(received, result)
-    result = with_note_on(diff_of_runs, result)
+    diff_of_runs = diff_between_two_runs(received, result)
+    result = with_latency_change_note(diff_of_runs, result)
     summary = post.summary(
         result, received, request.level, frames, diff_of_runs, stand_in.description if stand_in else None
     )
@@ -194,16 +194,18 @@ def write_ticket(
     content = archive.pack(members | attached, set(attached), request.level.name, frames)
     # If the zip is too large even without its attachments, the stand-in model is to blame.
     if stand_in and len(content) > limits.TICKET_BYTES + sum(map(len, attached.values())):
-        raise reproduction.too_large(analysis, layers, labels)
+        raise reproduction.model_too_large_error(analysis, layers, labels)
     _refuse_large_or_leaking(
-        request.path, content, cleaner, set(attached), reproduction.searchable if stand_in else None
+        request.path, content, cleaner, set(attached), reproduction.searchable_part if stand_in else None
     )
-    _write_zip_and_key(request.path, content, key_path, cleaner.key)
+    _write_zip_and_key(request.path, content, key_path, cleaner.original_by_alias)
 
     # Tell the sender what was written, and what TI will still ask for.
     suffixes = [PurePath(name).suffix.lower() for name in (*attached, *model_members)]
-    has_options = any(map(options.are_stated, inputs.models))
-    missing = post.missing(result, received, suffixes, has_onnx=request.onnx is not None, has_options=has_options)
+    has_options = any(map(options.are_stated_in_files, inputs.models))
+    missing = post.missing_for_support(
+        result, received, suffixes, has_onnx=request.onnx is not None, has_options=has_options
+    )
     note = question.note if question else None
     report_in_post = diff_of_runs.after if diff_of_runs else result
     return Ticket(
@@ -211,7 +213,7 @@ def write_ticket(
         key_path=key_path,
         members=(*members, *attached, archive.MANIFEST),
         missing=tuple(map(request.audience.say, missing)),
-        frames=post.held_frames(frames),
+        frames=post.held_frames_phrase(frames),
         summary=summary,
         note=note,
         unknown_layers=tuple(post.unknown_layers(report_in_post, note or "")),
@@ -304,7 +306,7 @@ def _layers_called(result: Result, ids: Sequence[str], *, of_two_runs: bool) -> 
 
 def _in_last_network(result: Result, wanted: str) -> dict[str, Layer]:
     """The layers with this id or name in the last network that has one, by their labels."""
-    matching = layers_called(result, wanted)
+    matching = find_layers(result, wanted)
     return {layer.label: layer for layer in matching if layer.network == matching[-1].network}
 
 
@@ -314,12 +316,12 @@ def _in_newer_run(result: Result, wanted: str) -> dict[str, Layer]:
     The joint report of both runs numbers the subgraphs differently. An id is first read as in the report of the newer
     run alone, and failing that as in the joint report. The layers that are returned are the joint report's.
     """
-    pairs = as_in_newer_run(result)  # each layer as in the joint report, and as in a report of its run alone
+    pairs = joint_and_newer_layers(result)  # each layer as in the joint report, and as in a report of its run alone
     layers_alone = [alone for _, alone in pairs]
     if not any(wanted == alone.key.label() for alone in layers_alone):
         wanted = next((alone.key.label() for layer, alone in pairs if layer.label == wanted), wanted)
     in_joint_report = {alone.key: layer for layer, alone in pairs}
-    return {alone.label: in_joint_report[alone.key] for alone in layers_called(result, wanted, layers_alone)}
+    return {alone.label: in_joint_report[alone.key] for alone in find_layers(result, wanted, layers_alone)}
 
 
 def _question(
@@ -331,7 +333,7 @@ def _question(
     """
     note = path_text(request.note or earlier.note or "").strip()
     sdk = path_text(request.sdk or earlier.sdk or "").strip()
-    if not RELEASE.fullmatch(sdk):  # cleaning would take a release such as 10.1.0.4 for an IP address
+    if not RELEASE_PATTERN.fullmatch(sdk):  # cleaning would take a release such as 10.1.0.4 for an IP address
         sdk = cleaner.prose(sdk)
     labels = tuple(layer.label for layer in layers) or earlier.layers
     if not (note or sdk or labels):
@@ -415,7 +417,7 @@ def _refuse_large_or_leaking(
         if member in attached:
             continue
         searched = searchable_part(member, member_content) if searchable_part else member_content
-        if secret := cleaner.secrets.found_in(member, searched):
+        if secret := cleaner.secrets.first_in_member(member, searched):
             raise input_error(
                 "redaction-failed",
                 "{name}: was not written, because {member} would contain the private text {secret}.",

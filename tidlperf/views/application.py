@@ -143,15 +143,17 @@ def _network_bars(profile: Profile) -> Iterator[Bar]:
     for part in call.parts:
         # The first two are in `c7x_ms` already, and the call's time does not count the printing.
         if part.ms and part.part not in ("layers", "other-c7x", "copy-out-and-printing"):
-            swatch = Swatch(palette.CALL[part.part], phrases.CALL_PART_NAMES[part.part].lower())
+            swatch = Swatch(palette.BY_CALL_PART[part.part], phrases.CALL_PART_NAMES[part.part].lower())
             call_parts.append((swatch, part.ms))
-    yield Bar(phrases.titled(profile, "Call"), call_parts)
+    yield Bar(phrases.with_network_name(profile, "Call"), call_parts)
     if c7x_ms > layers_ms:
         outside = (Swatch(palette.SKY, "outside the layers"), c7x_ms - layers_ms)
-        yield Bar(phrases.titled(profile, "Network"), [(Swatch(palette.BLUE, "the layers"), layers_ms), outside])
+        yield Bar(
+            phrases.with_network_name(profile, "Network"), [(Swatch(palette.BLUE, "the layers"), layers_ms), outside]
+        )
     slowest = [
         (Swatch(fill, f"layer {layer.label}"), layer.ms)
         for layer, fill in zip(profile.layers[:_NAMED_LAYERS], _STAGE_FILLS, strict=False)
     ]
     rest_ms = max(0.0, layers_ms - sum(ms for _, ms in slowest))
-    yield Bar(phrases.titled(profile, "Layers"), [*slowest, (Swatch(palette.GREY, "the others"), rest_ms)])
+    yield Bar(phrases.with_network_name(profile, "Layers"), [*slowest, (Swatch(palette.GREY, "the others"), rest_ms)])

@@ -15,14 +15,14 @@ from tidlperf.profile.doubts import doubt_message, with_effect
 from tidlperf.profile.result import MEDIAN, Budget, LateFrameCause, LateFrames, Result
 from tidlperf.units import budget_name, comma_list, layer_list, millis, plural, short_millis
 from tidlperf.views import phrases
-from tidlperf.views.document import CONTINUED, Line
+from tidlperf.views.document import BLANK_LABEL, Line
 from tidlperf.views.sharing import load_line, ways_to_fit
 
 _MOST_NAMED = 3
 _ROUNDING_MS = 1e-6
 
 
-class Verdict(Struct, frozen=True):
+class BudgetVerdict(Struct, frozen=True):
     state: Literal["met", "missed", "unjudged"]
     limit: str
     reason: str
@@ -36,7 +36,7 @@ class Verdict(Struct, frozen=True):
         return Line(f"{self.word}: {self.limit}. {self.reason}".rstrip(), self.state, "Budget")
 
 
-def verdict_of(result: Result, audience: Audience, *, latency_is_shown: bool = False) -> Verdict | None:
+def verdict_of(result: Result, audience: Audience, *, latency_is_shown: bool = False) -> BudgetVerdict | None:
     """The budget's verdict in words, or None with no budget.
 
     `latency_is_shown` says that the screen has a line with the latency, which the verdict then need not repeat.
@@ -63,12 +63,12 @@ def verdict_of(result: Result, audience: Audience, *, latency_is_shown: bool = F
         state = "missed"
         sentences = _how_it_missed(result, budget, time_sentence)
     sentences += _caveats(result, budget, audience)
-    return Verdict(state, limit, " ".join(filter(None, sentences)))
+    return BudgetVerdict(state, limit, " ".join(filter(None, sentences)))
 
 
 def lateness_lines(result: Result, audience: Audience) -> list[Line]:
     """Why frames are late; and for networks with rates, the load on each core and what would make them fit."""
-    reasons = (_why_late(result, group) for group in late_frames(result)[:_MOST_NAMED])
+    reasons = (_why_late(result, group) for group in late_frames_by_cause(result)[:_MOST_NAMED])
     lines = _under_one_label("Late", reasons)
     if sharing := result.sharing:
         lines += [load_line(result, sharing, audience), *_under_one_label("Try", ways_to_fit(result, sharing))]
@@ -82,10 +82,10 @@ def budget_lines(result: Result, audience: Audience) -> list[Line]:
 
 
 def _under_one_label(label: str, texts: Iterable[str]) -> list[Line]:
-    return [Line(text, label=CONTINUED if number else label) for number, text in enumerate(texts)]
+    return [Line(text, label=BLANK_LABEL if number else label) for number, text in enumerate(texts)]
 
 
-def late_frames(result: Result) -> Sequence[LateFrames]:
+def late_frames_by_cause(result: Result) -> Sequence[LateFrames]:
     """The late frames, grouped by their cause. Empty if the typical frame is late too, since then none stands out."""
     budget = result.budget
     if not (budget and frames_over_warning(budget)) or budget.frame_ms > budget.budget_ms:
@@ -167,7 +167,7 @@ def _rests_on_floors(result: Result, budget: Budget) -> bool:
     return any(result.profiles[number].latency is None for number in budget.networks)
 
 
-def is_too_low(budget: Budget) -> bool:
+def may_understate_time(budget: Budget) -> bool:
     """Whether the judged time may leave out part of the call, so that a miss is larger than it shows.
 
     The doubt "estimate" does not count here, since the verdict names an estimate in words of its own.
@@ -183,7 +183,7 @@ def _time_judged(result: Result, budget: Budget) -> str:
     if bound := deciding_bound_phrase(budget):
         took = bound  # such as "at least 12.000 ms"
     elif result.round_times or not result.application:
-        took = phrases.timed_as(ms, budget.basis)
+        took = phrases.time_with_basis(ms, budget.basis)
     elif result.application.calls:  # no network was timed by itself, so the application's own timings were judged
         took = f"{millis(ms)} ms for all the models' calls in a frame"
     else:
@@ -235,6 +235,6 @@ def _how_it_missed(result: Result, budget: Budget, time_sentence: str) -> list[s
     excess_ms = (budget.judged_ms or budget.frame_ms) - budget.budget_ms
     if "estimate" in budget.doubts and excess_ms - budget.needed_ms > _ROUNDING_MS:
         return [time_sentence, f"Even without the implausible estimate, it is {too_slow}."]
-    if is_too_low(budget) or deciding_bound_phrase(budget):
+    if may_understate_time(budget) or deciding_bound_phrase(budget):
         return [time_sentence, f"At least {too_slow}."]
     return [time_sentence, f"{too_slow}."]

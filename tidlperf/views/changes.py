@@ -15,12 +15,12 @@ from tidlperf.messages import Audience, Message
 from tidlperf.profile.result import Budget, Experiment, Finding, Result, SmallerInput
 from tidlperf.units import comma_list, percent, plural, short_millis
 from tidlperf.views import phrases
-from tidlperf.views.budget import is_too_low
+from tidlperf.views.budget import may_understate_time
 from tidlperf.views.columns import FINDINGS, FindingRow
 from tidlperf.views.commands import bench_command
-from tidlperf.views.document import CONTINUED, Code, Grid, Line, View
+from tidlperf.views.document import BLANK_LABEL, Code, Grid, Line, View
 
-EXPLAINED = 3  # how many changes a ticket's post explains
+MOST_CHANGES_EXPLAINED = 3  # how many changes a ticket's post explains
 _MOST_NAMED = 3
 
 
@@ -53,7 +53,7 @@ def _savings_overlap(changes: Sequence[Finding]) -> bool:
     return any((change.added_saving_ms or 0) < 0.99 * (change.max_saving_ms or 0) for change in counted)
 
 
-def no_advice(result: Result) -> list[Line]:
+def no_advice_lines(result: Result) -> list[Line]:
     """The line that says there is no advice.
 
     It is left out unless the compiled model's layer types were known, since otherwise little could be checked.
@@ -65,7 +65,7 @@ def no_advice(result: Result) -> list[Line]:
     return [Line("tidlperf knows no change that would speed this up.", label="Advice")]
 
 
-def outlook(result: Result) -> list[Line]:
+def budget_plan_lines(result: Result) -> list[Line]:
     """The plan for a missed budget, as a line or none: whether the changes are enough, or else what would be."""
     budget = result.budget
     if not budget or budget.met is not False:
@@ -123,7 +123,7 @@ def _last_resorts(result: Result, budget: Budget, network: str | None) -> Iterat
         names = comma_list(budget.sections, _MOST_NAMED)
         model = network or "the model"
         yield f"To make {model} smaller, cut into {names} ({short_millis(budget.sections_ms)} ms)."
-    if is_too_low(budget):
+    if may_understate_time(budget):
         yield "Part of the call was not measured, so you may need to save more."
     # A layer's floor is its time at the hardware's peak rate, and `best_ms` has every layer at its floor. A change that
     # scales all layers (8 bits, or more cores) lowers the floors, so `best_ms` is then no limit.
@@ -156,7 +156,7 @@ def _smaller_input(smaller: SmallerInput, network: str | None, *, alone: bool) -
     return f"An input {what}{whose} may be enough{by_itself} (inferred: time follows the pixel count)."
 
 
-def how_to(result: Result, finding: Finding, audience: Audience) -> Iterator[Line | Code]:
+def evidence_and_advice(result: Result, finding: Finding, audience: Audience) -> Iterator[Line | Code]:
     """A finding's evidence and advice as one numbered paragraph, and then its code to paste, if it has any."""
     advice = finding.action
     is_a_question = not finding.needs
@@ -196,7 +196,7 @@ def experiment_lines(result: Result, view: View, most: int | None, *, with_reaso
 
 
 def experiment_text(result: Result, experiment: Experiment, *, with_reason: bool) -> str:
-    text = phrases.titled(result.profiles[experiment.network], experiment.title)
+    text = phrases.with_network_name(result.profiles[experiment.network], experiment.title)
     if experiment.may_be_on:
         text += ", if it is not on already"
     text += " (gain unknown)"
@@ -205,8 +205,8 @@ def experiment_text(result: Result, experiment: Experiment, *, with_reason: bool
 
 def question_lines(result: Result, most: int | None) -> Iterator[Line]:
     for number, finding in enumerate(result.findings_without_fix[:most]):
-        text = phrases.of_network(finding, result, finding.message.removeprefix(BY_ESTIMATES_PREFIX))
+        text = phrases.with_network_of_finding(finding, result, finding.message.removeprefix(BY_ESTIMATES_PREFIX))
         if finding.max_saving_ms:
             inferred = " (inferred)" if finding.basis == "inferred" else ""
             text += f" That costs up to {short_millis(finding.max_saving_ms)} ms{inferred}."
-        yield Line(text, label=CONTINUED if number else "Ask TI")
+        yield Line(text, label=BLANK_LABEL if number else "Ask TI")

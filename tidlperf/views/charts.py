@@ -21,12 +21,12 @@ from tidlperf.profile.result import Budget, Result
 from tidlperf.profile.types import BREAKDOWN_PARTS, Layer
 from tidlperf.units import millis, percent, signed_ms, to_ms
 from tidlperf.views import grids, palette
-from tidlperf.views.columns import in_order
+from tidlperf.views.columns import in_execution_order
 from tidlperf.views.comparison import budget_verdict, has_chart
 from tidlperf.views.diff import shown_steps, step_label
 from tidlperf.views.graph.timed import hot_layers
 from tidlperf.views.icicle import Cell, icicle_cells
-from tidlperf.views.text import ELLIPSIS, Names, keep_end, printable
+from tidlperf.views.text import ELLIPSIS, ShortNames, printable, truncate_start
 
 if TYPE_CHECKING:  # a page starts laying out its graph before it waits for matplotlib
     from matplotlib.axes import Axes
@@ -54,7 +54,7 @@ def _escaped(text: str) -> str:
 
 
 def _with_network_name(profile: Profile, label: str) -> str:
-    return _escaped(f"{keep_end(profile.title, 20)}: {label}" if profile.title else label)
+    return _escaped(f"{truncate_start(profile.title, 20)}: {label}" if profile.title else label)
 
 
 def _finish(axes: Axes, x_label: str, y_label: str = "") -> Axes:
@@ -115,15 +115,15 @@ def plot_layers(result: Result, axes: Axes, top: int) -> Axes:
             for layer in shown
         ]
         if sum(widths):
-            axes.barh(places, widths, left=starts, color=palette.BREAKDOWN[part], label=label)
+            axes.barh(places, widths, left=starts, color=palette.BY_BREAKDOWN_PART[part], label=label)
             starts = [start + width for start, width in zip(starts, widths, strict=True)]
     undivided_ms = [0 if layer.breakdown else layer.ms for layer in shown]
     if any(undivided_ms):
         axes.barh(places, undivided_ms, color="#5b6673", label="no breakdown" if any(starts) else None)
-    names = Names(map(best_name, result.layers))
+    names = ShortNames(map(best_name, result.layers))
     labels = []
     for layer in shown:
-        name = keep_end(names.alone(best_name(layer)), 28)
+        name = truncate_start(names.short_name(best_name(layer)), 28)
         labels.append(_with_network_name(result.profiles[layer.network], f"{layer.label} {name}".strip()))
     axes.set_yticks(places, labels)
     axes.invert_yaxis()
@@ -158,7 +158,7 @@ def plot_sections(result: Result, axes: Axes) -> Axes:
     ticks = {}
     for profile, network_width in zip(result.profiles, network_widths, strict=True):
         cells = icicle_cells(profile)
-        fills = [palette.fill_for(cell.share) for cell in cells]
+        fills = [palette.heat_fill(cell.share) for cell in cells]
         widths = [cell.share * network_width for cell in cells]
         starts = [cell.start * network_width for cell in cells]
         places = [top + cell.depth for cell in cells]
@@ -168,10 +168,16 @@ def plot_sections(result: Result, axes: Axes) -> Axes:
             if text := _cell_text(cell, letters_in_cell):
                 middle = (cell.start + cell.share / 2) * network_width
                 axes.text(
-                    middle, top + cell.depth, text, ha="center", va="center", fontsize=8, color=palette.ink_on(fill)
+                    middle,
+                    top + cell.depth,
+                    text,
+                    ha="center",
+                    va="center",
+                    fontsize=8,
+                    color=palette.text_colour_on(fill),
                 )
         if name := profile.title:
-            ticks[top] = _escaped(keep_end(name, 20))
+            ticks[top] = _escaped(truncate_start(name, 20))
         top = max(places) + 2  # one empty row between networks
     axes.set_yticks(list(ticks), list(ticks.values()))
     axes.invert_yaxis()
@@ -192,7 +198,7 @@ def _cell_text(cell: Cell, letters: int) -> str | None:
     is_a_number = lines[0][0].isdigit()  # a size or an id that lost its beginning would be another number
     if must_be_cut and (is_a_number or letters < _FEWEST_LETTERS):
         return None
-    shown = [keep_end(line, letters) for line in lines[:3]]
+    shown = [truncate_start(line, letters) for line in lines[:3]]
     share = percent(cell.share, 0)
     if len(share) <= letters:
         shown.append(share)
@@ -204,7 +210,7 @@ def plot_order(result: Result, axes: Axes) -> Axes:
 
     Hot layers, which are much slower than the rest, have their own colour. The slowest of them are labelled by id.
     """
-    ordered = in_order(result.layers)
+    ordered = in_execution_order(result.layers)
     hot = hot_layers(result)
     if not ordered:
         return _show_why_empty(axes, "There is no cycle table.")
@@ -228,7 +234,9 @@ def plot_order(result: Result, axes: Axes) -> Axes:
     ticks = range(0, len(ordered), math.ceil(len(ordered) / _MOST_LAYER_TICKS))
     axes.set_xticks(ticks, [ordered[place].label for place in ticks])
     axes.margins(x=0.01, y=0.1)
-    order = "in execution order" if grids.order_known(result) else "in order of id (the execution order is not known)"
+    order = (
+        "in execution order" if grids.is_order_known(result) else "in order of id (the execution order is not known)"
+    )
     return _finish(axes, f"layer, {order}", "ms" if result.origin.measured else "estimated ms")
 
 
@@ -241,7 +249,7 @@ def _mark_networks(result: Result, ordered: Sequence[Layer], axes: Axes) -> None
         return
     for network, place in reversed(first_places.items()):
         axes.axvline(place - 0.5, color=palette.GREY, linewidth=1)
-        name = _escaped(keep_end(result.profiles[network].name, 20))
+        name = _escaped(truncate_start(result.profiles[network].name, 20))
         axes.annotate(name, (place - 0.5, 1), (3, 2), xycoords=("data", "axes fraction"), textcoords="offset points")
 
 
@@ -259,7 +267,7 @@ def _plot_against_budget(result: Result, budget: Budget, axes: Axes) -> Axes:
     for index, times in enumerate(series):
         colour = _SERIES[index % len(_SERIES)]
         marker = "o" if len(times.ms) <= _MOST_MARKED_POINTS else None
-        names = " and ".join(keep_end(name, 16) for name in result.names_of(times.round.networks)[:3])
+        names = " and ".join(truncate_start(name, 16) for name in result.names_of(times.round.networks)[:3])
         if result.sole_profile:
             label = "latency"
         elif times.wait_ms:
@@ -488,7 +496,7 @@ def _run_labels(comparison: CompareResult, letters: int) -> list[str]:
             if all(label.endswith(ending) for label in labels):
                 labels = [label.removesuffix(ending) + ELLIPSIS for label in labels]
                 break
-    return [_escaped(keep_end(label, letters)) for label in labels]
+    return [_escaped(truncate_start(label, letters)) for label in labels]
 
 
 def _run_colour(run: ComparedRun) -> str:

@@ -35,9 +35,11 @@ from tidlperf.trace.loops import Stage
 from tidlperf.units import comma_list, count, millis, percent, shape
 from tidlperf.views import phrases
 from tidlperf.views.document import (
+    BOOLEAN,
     BYTES,
     COUNT,
     GMACS,
+    INTEGER,
     KEY,
     LIST,
     MS,
@@ -46,15 +48,13 @@ from tidlperf.views.document import (
     REAL,
     SHARE,
     TEXT,
-    TRUTH,
-    WHOLE,
     Column,
     Columns,
     LayerOrder,
     Sheet,
     Unit,
 )
-from tidlperf.views.text import Names
+from tidlperf.views.text import ShortNames
 
 
 class LayerRow(Struct, frozen=True):
@@ -176,7 +176,7 @@ def _breakdown_text(row: LayerRow) -> str | None:
 
 
 def _calls_unless_one(calls: float) -> str | None:
-    return None if calls == 1 else phrases.times(calls)
+    return None if calls == 1 else phrases.call_count(calls)
 
 
 def _ddr_limit(row: LayerRow) -> str | None:
@@ -191,7 +191,7 @@ _CALLS = "How often an inference calls its subgraph"
 
 LAYERS = Columns[LayerRow](
     Column("subgraph", None, TEXT, "The name of its subgraph", lambda row: row.subgraph.name),
-    Column("id", None, WHOLE, "TIDL's id, which restarts in each subgraph"),
+    Column("id", None, INTEGER, "TIDL's id, which restarts in each subgraph"),
     Column("name", "Whole name", TEXT, "Its name in the artifacts"),
     Column("operation", None, TEXT, value=lambda row: phrases.operation(row.layer)),
     Column("short_name", None, NAME, value=attrgetter("short_name")),
@@ -268,7 +268,7 @@ LAYERS = Columns[LayerRow](
     ),
     Column("mma_use", "MMA use", SHARE, "The floor for its MACs, as a share of its cycles"),
     Column("ops_per_byte", "Ops a byte", REAL, "Operations for each byte of its tensors and weights"),
-    Column("estimate_implausible", None, TRUTH, "Whether the estimate contradicts the layer's shapes"),
+    Column("estimate_implausible", None, BOOLEAN, "Whether the estimate contradicts the layer's shapes"),
     Column(
         "onnx_nodes",
         "ONNX nodes",
@@ -293,7 +293,7 @@ LAYERS = Columns[LayerRow](
         "How its subgraph's totals compare",
         lambda row: row.subgraph.reconciliation.status,
     ),
-    Column("network", None, WHOLE, "The number of its network, from 0"),
+    Column("network", None, INTEGER, "The number of its network, from 0"),
     Column("network_name", "Network", TEXT, _NETWORK, lambda row: row.profile.name, lambda row: row.profile.title),
     Column(
         "calls_per_inference",
@@ -304,26 +304,26 @@ LAYERS = Columns[LayerRow](
     ),
     Column("section", "Section", TEXT, "The innermost section that contains it"),
     Column("key", None, KEY, "`7`, or `2:7` for layer 7 of the second subgraph", lambda row: row.layer.label),
-    Column("subgraph_index", None, WHOLE, "The number of its subgraph, from 0", lambda row: row.subgraph.index),
+    Column("subgraph_index", None, INTEGER, "The number of its subgraph, from 0", lambda row: row.subgraph.index),
     Column(
         "inference_ms", "ms", MS, "With all its calls in one inference, as screens show it", lambda row: row.layer.ms
     ),
     Column(
         "in_channels",
         None,
-        WHOLE,
+        INTEGER,
         "The channels of its first input",
         lambda row: row.layer.in_channels or _dimension(row.layer.input_shape, -3),
     ),
     Column(
         "out_channels",
         None,
-        WHOLE,
+        INTEGER,
         "The channels of its output",
         lambda row: row.layer.out_channels or _dimension(row.layer.output_shape, -3),
     ),
-    Column("height", None, WHOLE, "The height of its output", lambda row: _dimension(row.layer.output_shape, -2)),
-    Column("width", None, WHOLE, "The width of its output", lambda row: _dimension(row.layer.output_shape, -1)),
+    Column("height", None, INTEGER, "The height of its output", lambda row: _dimension(row.layer.output_shape, -2)),
+    Column("width", None, INTEGER, "The width of its output", lambda row: _dimension(row.layer.output_shape, -1)),
     Column("ddr_bytes", None, BYTES, "The size of its tensors in DDR: a lower bound, without its weights"),
     Column(
         "estimate_basis",
@@ -337,7 +337,7 @@ LAYERS = Columns[LayerRow](
     Column("ddr_source", None, TEXT, "Whether that is `measured` or an `estimate`"),
     Column("ddr_implausible_mb", None, REAL, "The compiler's figure, where that is implausible and so no `ddr_mb`"),
     Column("ddr_use", None, SHARE, "Its traffic over its time, as a share of DDR's peak"),
-    Column("ddr_bound", None, TRUTH, "Whether DDR's rate limits it (inferred). Missing without evidence"),
+    Column("ddr_bound", None, BOOLEAN, "Whether DDR's rate limits it (inferred). Missing without evidence"),
     within="layer",
 )
 
@@ -357,7 +357,7 @@ EDGES = Columns[EdgeRow](
         lambda row: row.source.label,
     ),
     Column("target", None, KEY, "The `key` of the layer that reads it", lambda row: row.target.label),
-    Column("subgraph_index", None, WHOLE, "The number of their subgraph, from 0", lambda row: row.subgraph.index),
+    Column("subgraph_index", None, INTEGER, "The number of their subgraph, from 0", lambda row: row.subgraph.index),
     Column("shape", None, TEXT, "The tensor's shape", lambda row: _joined(row.source.output_shape, "x")),
     Column("memory", None, TEXT, "Where it lives", lambda row: row.source.memory),
 )
@@ -375,19 +375,19 @@ def edge_rows(result: Result) -> Iterator[EdgeRow]:
 
 def layer_rows(result: Result, layers: Iterable[Layer]) -> list[LayerRow]:
     """A row for each of these layers, with a short name that tells it from the others in its network."""
-    names = [Names(map(best_name, profile.layers)) for profile in result.profiles]
+    names = [ShortNames(map(best_name, profile.layers)) for profile in result.profiles]
     return [
         LayerRow(
             layer,
             result.subgraphs[layer.key.subgraph],
             result.profiles[layer.network],
-            names[layer.network].alone(best_name(layer)),
+            names[layer.network].short_name(best_name(layer)),
         )
         for layer in layers
     ]
 
 
-def with_counters(layers: Sequence[Layer]) -> Columns[LayerRow]:
+def layer_columns_with_counters(layers: Sequence[Layer]) -> Columns[LayerRow]:
     """The layers' columns, and then TI's counters under their own names."""
 
     def counter(name: str) -> Column[LayerRow]:
@@ -436,7 +436,7 @@ SECTIONS = Columns[SectionRow](
         Unit("Int64", lambda elements: f"{elements / 1e6:,.2f}"),
         "How many elements its layers write",
     ),
-    Column("complete", None, TRUTH, "False when some of its layers have no time"),
+    Column("complete", None, BOOLEAN, "False when some of its layers have no time"),
     Column(
         "mma_use",
         "MMA use",
@@ -451,7 +451,7 @@ SECTIONS = Columns[SectionRow](
 
 KINDS = Columns[KindRow](
     Column("kind", "Kind", TEXT, "As in `layers`"),
-    Column("layers", "Layers", WHOLE, "The number of layers of this kind"),
+    Column("layers", "Layers", INTEGER, "The number of layers of this kind"),
     Column("cycles", None, COUNT, "In one inference"),
     Column("ms", "ms", MS, "The same in ms"),
     Column("share", "Share", SHARE, "Its share of its network's layer time"),
@@ -486,19 +486,19 @@ SUBGRAPHS = Columns[SubgraphRow](
     Column(
         "subgraph_index",
         "",
-        WHOLE,
+        INTEGER,
         "Its number, from 0",
         lambda row: row.subgraph.index,
         lambda row: str(row.subgraph.index + 1),
     ),
     Column("name", "Subgraph", NAME, "From the artifacts, or `sg1`, `sg2` and so on"),
     Column("network_name", None, TEXT, _NETWORK, lambda row: row.profile.name),
-    Column("layers", "Layers", WHOLE, "The number of timed layers", lambda row: len(row.subgraph.layers)),
-    Column("frames", None, WHOLE, "Its tables in the log"),
+    Column("layers", "Layers", INTEGER, "The number of timed layers", lambda row: len(row.subgraph.layers)),
+    Column("frames", None, INTEGER, "Its tables in the log"),
     Column(
         "frames_used",
         "Frames",
-        WHOLE,
+        INTEGER,
         "The frames that are neither warm-up nor damaged",
         text=lambda row: _frames_used(row.subgraph),
     ),
@@ -558,13 +558,13 @@ def _rate_text(profile: Profile) -> str | None:
 
 NETWORKS = Columns[Profile](
     Column("name", "Network", NAME, "From its artifacts folder, or its log"),
-    Column("subgraphs", None, WHOLE, "The number of subgraphs", lambda profile: len(profile.subgraphs)),
-    Column("layers", "Layers", WHOLE, value=lambda profile: len(profile.layers)),
+    Column("subgraphs", None, INTEGER, "The number of subgraphs", lambda profile: len(profile.subgraphs)),
+    Column("layers", "Layers", INTEGER, value=lambda profile: len(profile.layers)),
     Column("calls", "Calls", COUNT, "The inferences seen, warm-up included"),
     Column(
         "frames",
         "Frames",
-        WHOLE,
+        INTEGER,
         text=lambda profile: _frames_used(min(profile.subgraphs, key=attrgetter("frames_used"))),
     ),
     Column("total_cycles", None, COUNT, "The sum of its layers' cycles, in one inference"),
@@ -574,12 +574,12 @@ NETWORKS = Columns[Profile](
         "call_ms", None, MS, "One whole call, without the printing of tables", lambda profile: profile.total_ms("call")
     ),
     Column("reconciliation", "Totals", TEXT, text=lambda profile: _totals_status(profile.subgraphs)),
-    Column("complete", None, TRUTH, "False when rows are missing"),
+    Column("complete", None, BOOLEAN, "False when rows are missing"),
     Column("macs", "GMACs", GMACS, "Its multiply-accumulates"),
     Column("compiler_total_cycles", None, COUNT, "The estimate in `result.yaml`"),
     Column("latency_ms", "Latency ms", MS, "The call, or as much of it as is known"),
     Column("latency_basis", None, TEXT, "What that covers: `call`, `parts`, `network`, `layers` or `estimate`"),
-    Column("batch", "Batch", WHOLE, "The items in one call"),
+    Column("batch", "Batch", INTEGER, "The items in one call"),
     Column("items_per_second", "Items/s", RATE, "The batch size divided by the latency"),
     Column("load_ms", None, MS, "The time to create its session, as the recorder measured it"),
     Column("first_call_ms", None, MS, "Its first call, which is not part of the latency"),
@@ -588,7 +588,7 @@ NETWORKS = Columns[Profile](
     Column("ddr_implausible_mb", None, REAL, "The part of the compiler's estimate that was left out of it"),
     Column("ddr_use", None, SHARE, "Its traffic over its latency, as a share of DDR's peak"),
     Column("accuracy", None, LIST, "By metric, from `result.yaml`", lambda profile: dict(profile.accuracy) or None),
-    Column("core", "Core", WHOLE, "From `--core` or the log; its first, if it uses several", text=_core_range),
+    Column("core", "Core", INTEGER, "From `--core` or the log; its first, if it uses several", text=_core_range),
     Column(
         "rate_hz", "Rate Hz", REAL, "From `--rate`, or inferred from its calls", _core_use_getter("rate_hz"), _rate_text
     ),
@@ -604,9 +604,9 @@ NETWORKS = Columns[Profile](
 )
 
 CORES = Columns[CoreRow](
-    Column("core", None, WHOLE, "From 1"),
+    Column("core", None, INTEGER, "From 1"),
     Column("load", None, SHARE, "The share of its time that its networks need"),
-    Column("fits", None, TRUTH, "Whether that is under 1, and each call ends within its period. Missing if unknown"),
+    Column("fits", None, BOOLEAN, "Whether that is under 1, and each call ends within its period. Missing if unknown"),
     Column(
         "network_names", None, LIST, "The networks that run on it", lambda row: row.result.names_of(row.core.networks)
     ),
@@ -616,7 +616,7 @@ CORES = Columns[CoreRow](
 
 def _change_text(row: FindingRow) -> str | None:
     finding = row.finding
-    return finding.change and phrases.of_network(finding, row.result, finding.change)
+    return finding.change and phrases.with_network_of_finding(finding, row.result, finding.change)
 
 
 def _network_name(row: FindingRow) -> str | None:
@@ -626,7 +626,7 @@ def _network_name(row: FindingRow) -> str | None:
 
 
 def _needs_text(row: FindingRow) -> str | None:
-    return phrases.needs(row.finding)
+    return phrases.effort_needed(row.finding)
 
 
 _IDS, _SUBGRAPH_INDICES, _KEYS = _layer_list_columns(lambda row: row.finding.keys)
@@ -654,7 +654,7 @@ FINDINGS = Columns[FindingRow](
     ),
     _SUBGRAPH_INDICES,
     _KEYS,
-    Column("number", "#", WHOLE, value=lambda row: row.result.findings.index(row.finding) + 1),
+    Column("number", "#", INTEGER, value=lambda row: row.result.findings.index(row.finding) + 1),
     Column("change", "What to change", TEXT, "What to do, in a few words. Missing for a question", text=_change_text),
     Column(
         "needs",
@@ -665,7 +665,7 @@ FINDINGS = Columns[FindingRow](
     ),
     Column("max_saving_ms", "Saves", MS, "The most that it could save in one inference", text=_saving_text),
     Column("min_saving_ms", None, MS, "The least that it should save. Missing where no lower bound is known"),
-    Column("may_save_more", None, TRUTH, "The most holds only while each tensor stays where it is"),
+    Column("may_save_more", None, BOOLEAN, "The most holds only while each tensor stays where it is"),
     Column("added_saving_ms", None, MS, "What that adds to the rows above"),
     Column("left_ms", None, MS, "The latency with those rows and this"),
     Column("options", None, LIST, "The options or passes to set, as a dict"),
@@ -681,7 +681,7 @@ WARNINGS = Columns[Notice](
         "message", None, TEXT, "What happened, and what to do", lambda item: Audience.PYTHON.say(item.message_with_side)
     ),
     Column("file", None, TEXT, "Where it was seen"),
-    Column("line", None, WHOLE, "The line in that file"),
+    Column("line", None, INTEGER, "The line in that file"),
     Column("network_name", None, TEXT, "The network that it is about, where there are several", attrgetter("network")),
 )
 
@@ -690,16 +690,16 @@ FRAMES = Columns[FrameRows](
     Column(
         "frame",
         None,
-        WHOLE,
+        INTEGER,
         "Its number among its subgraph's tables, from 1",
         lambda rows: rows.by_frame(rows.history.frames),
     ),
-    Column("id", None, WHOLE, "As in `layers`", lambda rows: rows.by_layer(rows.history.ids).astype(np.int64)),
+    Column("id", None, INTEGER, "As in `layers`", lambda rows: rows.by_layer(rows.history.ids).astype(np.int64)),
     Column(
         "cycles", None, COUNT, "Its cycles in that frame", lambda rows: rows.history.cycles.ravel().astype(np.int64)
     ),
     Column("ms", None, MS, "The same in ms", lambda rows: rows.history.cycles.ravel() * rows.profile.ms(1)),
-    Column("used", None, TRUTH, "False for warm-up", lambda rows: rows.by_frame(rows.history.used)),
+    Column("used", None, BOOLEAN, "False for warm-up", lambda rows: rows.by_frame(rows.history.used)),
     Column("network_name", None, TEXT, _NETWORK, lambda rows: rows.in_every_row(rows.profile.name)),
     Column(
         "key",
@@ -708,7 +708,7 @@ FRAMES = Columns[FrameRows](
         "As in `layers`",
         lambda rows: rows.by_layer([layer.label for layer in sorted(rows.subgraph.layers, key=attrgetter("id"))]),
     ),
-    Column("subgraph_index", None, WHOLE, "As in `layers`", lambda rows: rows.in_every_row(rows.subgraph.index)),
+    Column("subgraph_index", None, INTEGER, "As in `layers`", lambda rows: rows.in_every_row(rows.subgraph.index)),
 )
 
 
@@ -743,7 +743,7 @@ ARM_NODES = Columns[ArmNode](
 _SECONDS = Unit("Float64", "{:.2f}".format)
 THREADS = Columns[ThreadWork](
     Column("name", "Thread", TEXT),
-    Column("tid", "Id", WHOLE),
+    Column("tid", "Id", INTEGER),
     Column("cpu_seconds", "CPU s", _SECONDS),
     Column("core_share", "Core use", Unit("Float64", partial(percent, digits=0))),
     Column("wait_seconds", "Waited s", _SECONDS),
@@ -751,15 +751,15 @@ THREADS = Columns[ThreadWork](
 )
 
 
-def in_order(layers: Iterable[Layer]) -> list[Layer]:
+def in_execution_order(layers: Iterable[Layer]) -> list[Layer]:
     """The layers in the order in which they ran, if that is known, and otherwise by id."""
     return sorted(layers, key=lambda layer: (layer.key.subgraph, layer.position or 0, layer.id))
 
 
 def layer_sheet(result: Result, order: LayerOrder = "cycles", *, with_call: bool = False) -> Sheet:
     """A row for each layer. A CSV holds only one table, so `with_call` repeats the call's parts on every row."""
-    layers = result.layers if order == "cycles" else in_order(result.layers)
-    sheet = with_counters(layers).sheet(layer_rows(result, layers))
+    layers = result.layers if order == "cycles" else in_execution_order(result.layers)
+    sheet = layer_columns_with_counters(layers).sheet(layer_rows(result, layers))
     if not (with_call and any(profile.call for profile in result.profiles)):
         return sheet
     call_cells_by_network = [_call_cells(profile) for profile in result.profiles]

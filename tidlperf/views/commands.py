@@ -8,7 +8,7 @@ from tidlperf.messages import Audience
 from tidlperf.model.package import without_package_suffix
 from tidlperf.profile.result import MEDIAN, Finding, Goal, Result
 from tidlperf.units import layer_list
-from tidlperf.views.document import ANY_BOARD, Code, Line, View
+from tidlperf.views.document import PLACEHOLDER_SSH_HOST, Code, Line, View
 
 _MOST_LAYERS_OF_A_FINDING = 3
 _MOST_LAYERS_IN_A_NOTE = 6
@@ -26,10 +26,10 @@ def bench_command(result: Result, network: int, view: View) -> str:
     """
     folder = _model_folder(result, network)
     new_folder = folder.parent / f"{without_package_suffix(folder.name)}-new"
-    is_for_own_terminal = view.stays_here
+    is_for_own_terminal = view.may_name_local_paths
     arguments = [[_as_argument(path, with_folders=is_for_own_terminal)] for path in (folder, new_folder)]
     if view.ssh_host:
-        arguments.append(["--ssh", view.ssh_host if is_for_own_terminal else ANY_BOARD])
+        arguments.append(["--ssh", view.ssh_host if is_for_own_terminal else PLACEHOLDER_SSH_HOST])
     if result.sole_profile:  # a budget that several networks share does not apply to one of them
         arguments += _budget_arguments(result.goal)
     return _in_lines("tidlperf bench", arguments)
@@ -99,7 +99,9 @@ def ticket_command(result: Result, questions: Sequence[Finding], view: View) -> 
         note = f"{asked[0].title}?"
     if view.audience is Audience.PYTHON:
         return [Code(f"report.ticket(note={note!r})")]
-    command = _in_lines("tidlperf ticket", [*_ticket_arguments(result, with_folders=view.stays_here), ["--note", note]])
+    command = _in_lines(
+        "tidlperf ticket", [*_ticket_arguments(result, with_folders=view.may_name_local_paths), ["--note", note]]
+    )
     if f"{_TO_FILL_IN}/" in command:
         return [Code(command), Line(f"Replace {_TO_FILL_IN} with the folder that has each file.", "dim")]
     return [Code(command)]

@@ -25,17 +25,17 @@ from tidlperf.views import phrases
 from tidlperf.views.builds import metric_name, option_name, option_values, scores
 from tidlperf.views.diff import LEVEL_LABELS
 from tidlperf.views.document import (
+    BOOLEAN,
     CHANGE,
     COUNT,
     GMACS,
+    INTEGER,
     LIST,
     MS,
     RATE,
     REAL,
     SHARE,
     TEXT,
-    TRUTH,
-    WHOLE,
     WORD,
     Block,
     Column,
@@ -46,9 +46,9 @@ from tidlperf.views.document import (
     Sheet,
     View,
 )
-from tidlperf.views.grids import indented, largest
-from tidlperf.views.history import move_lines, summary
-from tidlperf.views.text import Names
+from tidlperf.views.grids import indented_section_names, largest_with_parents
+from tidlperf.views.history import latency_move_lines, summary
+from tidlperf.views.text import ShortNames
 
 _MOVED_ON_SCREEN = 5
 _RUNS_AS_COLUMNS, _ROOM_FOR_LABELS = 4, 30  # the runs, and their labels' letters, that fit 80 columns
@@ -132,7 +132,7 @@ RUNS = Columns[ComparedRun](
     ),
     Column("frames_per_second", "FPS", RATE, "The inverse of the latency"),
     Column("spread", "Spread", SHARE, "From the fastest frame to the 95th percentile, as a share of the typical one"),
-    Column("frames", None, WHOLE, "The number of frames used", lambda run: run.profile.frames_timed),
+    Column("frames", None, INTEGER, "The number of frames used", lambda run: run.profile.frames_timed),
     Column(
         "arm_nodes", "On Arm", COUNT, "How many of the model's nodes run on Arm", lambda run: run.profile.nodes_on_arm
     ),
@@ -143,7 +143,7 @@ RUNS = Columns[ComparedRun](
     Column(
         "budget_met",
         "Budget",
-        replace(TRUTH, align="l"),
+        replace(BOOLEAN, align="l"),
         "Missing where it cannot be judged",
         lambda run: run.budget and run.budget.met,
         budget_verdict,
@@ -175,7 +175,7 @@ RUNS = Columns[ComparedRun](
     Column("latency_verdict", "Verdict", TEXT, "The verdict on that change", text=_verdict_text),
     Column("application_ms", "App ms", REAL, "The application's frame", lambda run: run.result.application_ms),
     Column("judged_ms", "ms", MS, "Its latency at the budget's percentile"),
-    Column("batch", "Batch", WHOLE, "The items in one call", lambda run: run.profile.batch),
+    Column("batch", "Batch", INTEGER, "The items in one call", lambda run: run.profile.batch),
     Column(
         "items_per_second",
         "Items/s",
@@ -186,7 +186,7 @@ RUNS = Columns[ComparedRun](
     Column(
         "unbeaten",
         "Best",
-        replace(TRUTH, align="l", unknown=""),
+        replace(BOOLEAN, align="l", unknown=""),
         "Whether no other run beats it on both time and accuracy; missing where it cannot be ranked",
         text=lambda run: "*" if run.unbeaten else None,
     ),
@@ -287,11 +287,11 @@ def comparison_document(comparison: CompareResult, view: View) -> Document:
     sections: Block = []
     if len(comparison.sections) > 1 and any(section.range_ms for section in comparison.sections):
         sections = [Line("Sections that moved most", "heading"), moved_section_grid(comparison, _MOVED_ON_SCREEN)]
-    if note := moved_note(comparison):
+    if note := moved_layers_note(comparison):
         layers.append(Line(note, "dim"))
     moves: Block = []
     if headline := summary(comparison):
-        moves = [Line(headline, "heading"), *move_lines(comparison, _MOVED_ON_SCREEN)]
+        moves = [Line(headline, "heading"), *latency_move_lines(comparison, _MOVED_ON_SCREEN)]
     runs = notable_runs(comparison)
     is_shortened = runs is not comparison.runs
     table: Block = [run_grid(comparison, runs, with_budget=is_shortened)]
@@ -370,7 +370,7 @@ def run_grid(comparison: CompareResult, runs: Sequence[ComparedRun], *, with_bud
     return replace(
         columns.grid(runs, keys, judged_ms=f"ms {percentile_phrase(comparison.percentile)}"),
         footer=" ".join(notes) or None,
-        may_wrap=[columns.by_key[key].heading or "" for key in may_wrap],
+        wrappable_headers=[columns.by_key[key].heading or "" for key in may_wrap],
     )
 
 
@@ -423,7 +423,7 @@ def _latency_bars(comparison: CompareResult) -> Grid:
         grid,
         bars=[ms / longest for ms in times],
         is_chart=True,
-        mark=comparison.budget_ms and comparison.budget_ms / longest,
+        bar_marker_at=comparison.budget_ms and comparison.budget_ms / longest,
     )
 
 
@@ -481,8 +481,8 @@ def _with_time_columns(
         grid.align += "l"
         for row, moved in zip(grid.rows, parts, strict=True):
             row.append(moved.moved_at or "")
-        grid.sparks = series
-        grid.spark_labels = labels
+        grid.sparklines = series
+        grid.sparkline_labels = labels
     # Drop the columns that are empty in every row.
     filled = [index for index, cells in enumerate(zip(*grid.rows, strict=True)) if any(cells)]
     return grid.with_columns(filled)
@@ -491,7 +491,7 @@ def _with_time_columns(
 def moved_layer_grid(comparison: CompareResult, most: int | None = None, room: int = 1) -> Grid:
     """The table of the layers that moved most. `room` is its width, in multiples of an 80-column terminal."""
     layers = _with_lasting_changes(comparison.moved_layers, comparison)[:most]
-    names = Names(familiar_name(layer.name) for layer in comparison.moved_layers)
+    names = ShortNames(familiar_name(layer.name) for layer in comparison.moved_layers)
     ids = [layer.layer for layer in layers]
     rows = []
     for layer in layers:
@@ -499,7 +499,7 @@ def moved_layer_grid(comparison: CompareResult, most: int | None = None, room: i
         if ids.count(key) > 1:  # builds may give one id to different layers
             first_run = next(run for run, ms in zip(comparison.runs, layer.ms, strict=True) if ms is not None)
             key += f" in {first_run.label}"
-        rows.append([key, names.alone(familiar_name(layer.name)) or layer.kind or ""])
+        rows.append([key, names.short_name(familiar_name(layer.name)) or layer.kind or ""])
     return _with_time_columns(Grid(headers=["Layer", "Name"], align="rn", rows=rows), layers, comparison, room)
 
 
@@ -508,12 +508,14 @@ def moved_section_grid(comparison: CompareResult, most: int | None = None, room:
     moving = {section.name for section in _with_lasting_changes(comparison.sections, comparison) if section.range_ms}
     if most:
         most = min(most, len(moving))
-    shown = largest(comparison.sections, lambda section: section.range_ms if section.name in moving else 0, most)
-    grid = Grid(headers=["Section"], align="n", rows=[[name] for name in indented(shown)])
+    shown = largest_with_parents(
+        comparison.sections, lambda section: section.range_ms if section.name in moving else 0, most
+    )
+    grid = Grid(headers=["Section"], align="n", rows=[[name] for name in indented_section_names(shown)])
     return _with_time_columns(grid, shown, comparison, room)
 
 
-def moved_note(comparison: CompareResult) -> str | None:
+def moved_layers_note(comparison: CompareResult) -> str | None:
     """Why the table of moved layers is missing, or which runs it leaves out. None if there is nothing to say."""
     readable = [run for run in comparison.runs if not run.unreadable]
     if len(readable) == 1:

@@ -36,6 +36,7 @@ from tidlperf.views.document import (
     CHANGE,
     COUNT,
     GMACS,
+    INTEGER,
     KEY,
     LIST,
     MS,
@@ -43,7 +44,6 @@ from tidlperf.views.document import (
     REAL,
     SIGNED_MS,
     TEXT,
-    WHOLE,
     Block,
     Column,
     Columns,
@@ -53,9 +53,9 @@ from tidlperf.views.document import (
     Sheet,
     View,
 )
-from tidlperf.views.grids import indented, largest, section_anchors
-from tidlperf.views.summary import question
-from tidlperf.views.text import Names, keep_end, printable
+from tidlperf.views.grids import indented_section_names, largest_with_parents, section_anchors
+from tidlperf.views.summary import sender_lines
+from tidlperf.views.text import ShortNames, printable, truncate_start
 
 _SECTIONS_ON_SCREEN = 6
 _CHANGES_IN_THE_LEAD = 3  # the lead is a network's first line, which says what was changed in the build
@@ -161,8 +161,8 @@ SECTION_CHANGES = Columns[SectionChange](
 LAYER_CHANGES = Columns[LayerChange](
     Column("label", "Layer", KEY, value=layer_label),
     Column("subgraph", None, TEXT, "The name of its subgraph"),
-    Column("before_id", None, WHOLE, "Missing where it was added", lambda change: change.before and change.before.id),
-    Column("after_id", None, WHOLE, "Missing where it was removed", lambda change: change.after and change.after.id),
+    Column("before_id", None, INTEGER, "Missing where it was added", lambda change: change.before and change.before.id),
+    Column("after_id", None, INTEGER, "Missing where it was removed", lambda change: change.after and change.after.id),
     Column("name", "Name", NAME, "Its name in the artifacts"),
     Column("kind", "Kind", TEXT, "As in a report"),
     Column(
@@ -213,11 +213,11 @@ def section_changes(diff: DiffResult) -> Sheet:
     return SECTION_CHANGES.sheet([section for network in diff.networks for section in network.sections])
 
 
-def with_short_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
+def change_columns_with_names(layers: Iterable[LayerChange]) -> Columns[LayerChange]:
     """The columns of layers' changes, and one more with the shortest names that tell these layers apart."""
-    names = Names(familiar_name(layer.name) for layer in layers)
+    names = ShortNames(familiar_name(layer.name) for layer in layers)
     return LAYER_CHANGES.plus(
-        Column("short_name", "Name", NAME, text=lambda layer: names.alone(familiar_name(layer.name)) or layer.kind)
+        Column("short_name", "Name", NAME, text=lambda layer: names.short_name(familiar_name(layer.name)) or layer.kind)
     )
 
 
@@ -257,7 +257,7 @@ def _is_the_same(diff: NetworkDiff) -> bool:
 
 def _senders_notes(diff: DiffResult) -> list[Line]:
     """The lines on what the sender wrote and left out, for each side that is a ticket."""
-    return list(dict.fromkeys(line for side in (diff.after, diff.before) for line in question(side)))
+    return list(dict.fromkeys(line for side in (diff.after, diff.before) for line in sender_lines(side)))
 
 
 def frame_lines(diff: DiffResult, audience: Audience) -> list[Line]:
@@ -288,7 +288,7 @@ def diff_title(diff: DiffResult) -> str:
 
 def network_grid(diff: DiffResult) -> Grid:
     """The table of networks: those that both sides have, and then those that were added or removed."""
-    grid = NETWORK_CHANGES.grid(diff.networks, NETWORK_CHANGES.shown())
+    grid = NETWORK_CHANGES.grid(diff.networks, NETWORK_CHANGES.screen_keys())
     for verdict, ms_header, profiles in (("added", "After ms", diff.added), ("removed", "Before ms", diff.removed)):
         for profile in profiles:
             cells = {"Network": profile.name, ms_header: millis(profile.latency_ms), "Verdict": verdict}
@@ -312,7 +312,7 @@ def answer(diff: NetworkDiff, audience: Audience) -> list[str]:
         lead = f"{comma_list(changes, _CHANGES_IN_THE_LEAD - 1)}: {effects}"
     else:
         lead = effects[0].upper() + effects[1:]
-    return [phrases.titled(diff.after, lead), headline(diff, audience)]
+    return [phrases.with_network_name(diff.after, lead), headline(diff, audience)]
 
 
 def _build_changes(diff: NetworkDiff) -> list[str]:
@@ -337,12 +337,12 @@ def headline(diff: NetworkDiff, audience: Audience) -> str:
     If a part of the latency got slower, such as the layers, that is named too, since a gate checks each part.
     """
     if not diff.covers_same_subgraphs:
-        return phrases.titled(diff.after, "Unknown: the two runs do not cover the same subgraphs.")
+        return phrases.with_network_name(diff.after, "Unknown: the two runs do not cover the same subgraphs.")
     if diff.compares_macs and not diff.latency:
         text = _work_headline(diff)
         if diff.sets_a_time_beside_a_floor:  # one side was measured, and the other has only floors
             text = f"{_measurement_and_floor(diff)} {text}"
-        return phrases.titled(diff.after, text)
+        return phrases.with_network_name(diff.after, text)
     total = diff.judgement.latency
     times = f"from {millis(total.before_ms)} to {millis(total.after_ms)} ms"
     text = f"{total.verdict.capitalize()}: {signed_percent(total.change)} in {LEVEL_NAMES[total.level]}, {times}"
@@ -359,7 +359,7 @@ def headline(diff: NetworkDiff, audience: Audience) -> str:
         text += f" With {batches}, that is {signed_percent(gain)} in items per second."
     if diff.compares_macs:
         text += f" {_work_headline(diff)}"
-    return phrases.titled(diff.after, text)
+    return phrases.with_network_name(diff.after, text)
 
 
 def _verdict_ending(total: TotalChange, frames: int, audience: Audience) -> str:
@@ -447,8 +447,8 @@ def section_grid(whole: DiffResult, diff: NetworkDiff, most: int | None = None) 
     if most:
         changed = [section for section in diff.sections if size_of_change(section)]
         most = min(most, len(changed))
-    shown = largest(diff.sections, size_of_change, most)
-    rows = [replace(section, name=name) for section, name in zip(shown, indented(shown), strict=True)]
+    shown = largest_with_parents(diff.sections, size_of_change, most)
+    rows = [replace(section, name=name) for section, name in zip(shown, indented_section_names(shown), strict=True)]
     if diff.compares_macs:
         return SECTION_CHANGES.grid(rows, ("name", "before_macs", "after_macs", "work_change"))
     grid = SECTION_CHANGES.grid(rows, ("name", *_FIGURES))
@@ -467,7 +467,7 @@ def step_label(step: WaterfallStep) -> str:
         if not step.layer_or_kind.name:
             return f"layer {layer_label(step.layer_or_kind)}"
         name = printable(familiar_name(step.layer_or_kind.name))
-        return f"{keep_end(name, 28)} ({layer_label(step.layer_or_kind)})"
+        return f"{truncate_start(name, 28)} ({layer_label(step.layer_or_kind)})"
     if step.layer_or_kind:
         return step.layer_or_kind.kind
     if step.what == "calls":
@@ -499,7 +499,7 @@ def _step_grid(diff: NetworkDiff) -> Grid:
         grid = KIND_CHANGES.grid(kinds, KIND_CHANGES.by_key)
     elif layers:
         keys = ("label", "short_name", "before_cycles", "after_cycles", "delta_ms", "change", "verdict")
-        grid = with_short_names(diff.layers).grid(layers, keys)
+        grid = change_columns_with_names(diff.layers).grid(layers, keys)
     else:
         grid = Grid(headers=["Layer", "Change ms"], align="rr", rows=[])
     # The alignment "n" marks the column of names.

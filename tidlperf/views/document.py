@@ -14,12 +14,12 @@ if TYPE_CHECKING:
     from tidlperf.comparison.gate import Check
 
 LayerOrder = Literal["cycles", "execution"]
-TOP = 10
+DEFAULT_TOP_LAYERS = 10
 FIRST_SCREEN_LINES = 36
-CONTINUED = " " * 9  # the blank label of a line that continues the one above
+BLANK_LABEL = " " * 9  # the blank label of a line that continues the one above
 _CHART_WIDTH, _SPARK_WIDTH = 40, 12
 R = TypeVar("R")
-ANY_BOARD = "root@board"
+PLACEHOLDER_SSH_HOST = "root@board"
 
 
 class Screen(Struct, frozen=True):
@@ -37,12 +37,12 @@ class View(Struct, frozen=True, kw_only=True):
     layer: str | None = None
     verbose: bool = False
     with_sections: bool = False
-    shortened: int = 0  # an index into `report.FIRST_SCREENS`; a higher one shows less, so that it fits
+    brevity_level: int = 0  # an index into `report.FIRST_SCREENS`; a higher one shows less, so that it fits
     whole_graph: bool = False
-    opened: str | None = None  # the part of the model whose layers a graph shows
+    opened_part: str | None = None  # the part of the model whose layers a graph shows
     screen: Screen = Screen()
-    stays_here: bool = False  # the output goes to the user's own terminal, so it may name their folders
-    ssh_host: str | None = ANY_BOARD  # for a command that runs on the board; None where this is the board
+    may_name_local_paths: bool = False  # the output goes to the user's own terminal, so it may name their folders
+    ssh_host: str | None = PLACEHOLDER_SSH_HOST  # for a command that runs on the board; None where this is the board
     checks: Sequence["Check"] = ()  # what the command's gates checked
 
 
@@ -72,7 +72,7 @@ class Alert(Struct, frozen=True):
     code: str = ""
 
     @property
-    def with_code(self) -> str:
+    def text_with_code(self) -> str:
         return f"{self.text} [{self.code}]" if self.code else self.text
 
 
@@ -89,20 +89,20 @@ class Grid(Struct, kw_only=True):
     footer: str | None = None
     links: Sequence[str | None] = ()  # on a page, what each of the first rows selects
     is_chart: bool = False  # the bars are its main content, so every format draws them
-    mark: float | None = None  # where a line crosses the bars, from 0 to 1
-    may_wrap: Sequence[str] = ()  # the headers of columns that go below the rest on a narrow screen
-    sparks: Sequence[Sequence[float | None]] = ()  # each row's times, drawn after it as a sparkline
-    spark_labels: Sequence[str] = ()  # the label of each point of a sparkline
+    bar_marker_at: float | None = None  # where a line crosses the bars, from 0 to 1
+    wrappable_headers: Sequence[str] = ()  # the headers of columns that go below the rest on a narrow screen
+    sparklines: Sequence[Sequence[float | None]] = ()  # each row's times, drawn after it as a sparkline
+    sparkline_labels: Sequence[str] = ()
 
-    def with_sparks_as_text(self, *, unicode: bool = True) -> "Grid":
+    def with_sparklines_as_text(self, *, unicode: bool = True) -> "Grid":
         """The table with its sparklines as a last column of text, for formats that cannot draw them."""
-        if not self.sparks:
+        if not self.sparklines:
             return self
         rows = [
             [*row, spark(series, _SPARK_WIDTH, unicode=unicode)]
-            for row, series in zip(self.rows, self.sparks, strict=True)
+            for row, series in zip(self.rows, self.sparklines, strict=True)
         ]
-        return replace(self, headers=[*self.headers, "Runs"], align=self.align + "l", rows=rows, sparks=())
+        return replace(self, headers=[*self.headers, "Runs"], align=self.align + "l", rows=rows, sparklines=())
 
     def with_columns(self, kept: list[int]) -> "Grid":
         """The table with only the columns at these indices."""
@@ -115,7 +115,7 @@ class Grid(Struct, kw_only=True):
         """A chart's bars as text, for formats that draw no other bars. No-break spaces keep the mark in line."""
         if not self.is_chart:
             return []
-        return [bar(length, _CHART_WIDTH, self.mark).replace(" ", "\xa0") for length in self.bars]
+        return [bar(length, _CHART_WIDTH, self.bar_marker_at).replace(" ", "\xa0") for length in self.bars]
 
 
 Block = list[Line | Code | Alert | Grid]
@@ -142,7 +142,7 @@ TEXT = Unit("string", align="l", unknown="")
 WORD = Unit("string", align="l")
 NAME = Unit("string", align="n", unknown="")
 KEY = Unit("string", unknown="")
-WHOLE = Unit("Int64")
+INTEGER = Unit("Int64")
 COUNT = Unit("Int64", count)
 BYTES = Unit("Int64", size)
 GMACS = Unit("Int64", gmacs_text)
@@ -152,7 +152,7 @@ RATE = Unit("Float64", per_second)
 SIGNED_MS = Unit("Float64", signed_ms)
 SHARE = Unit("Float64", percent)
 CHANGE = Unit("Float64", signed_percent, unknown="")
-TRUTH = Unit("boolean")
+BOOLEAN = Unit("boolean")
 LIST = Unit("object")
 
 
@@ -202,12 +202,12 @@ class Columns(Generic[R]):
             return None
         return column.unit.show(value) or None
 
-    def shown(self, *first: str) -> list[str]:
+    def screen_keys(self, *first: str) -> list[str]:
         """The keys in `first`, and then those of all other columns that a screen can show."""
         with_headings = [key for key, column in self.by_key.items() if column.heading]
         return list(dict.fromkeys([*first, *with_headings]))
 
-    def facts(self, row: R, keys: Iterable[str], **headings: str) -> list[tuple[str, str]]:
+    def headings_and_texts(self, row: R, keys: Iterable[str], **headings: str) -> list[tuple[str, str]]:
         """One row as (heading, text) pairs, without the unknown cells. `headings` replace the columns' own, by key."""
         facts = []
         for key in keys:

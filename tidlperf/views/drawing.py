@@ -5,12 +5,12 @@ from typing import Literal
 
 from msgspec import Struct
 
-POINTS, SMALL_POINTS = 12, 11  # font sizes
+FONT_SIZE, SMALL_FONT_SIZE = 12, 11
 
 
 class TextRow(Struct, frozen=True):
     text: str | None
-    size: float = POINTS
+    size: float = FONT_SIZE
     bold: bool = False
     fill: str | None = None  # the row's own colour, where it lists a layer inside a box
     link: str | None = None  # that layer's anchor
@@ -24,7 +24,7 @@ class Mark(Struct, frozen=True):
     # One layer, a box of layers, the nodes on Arm, or a note that stands for a distant node.
     form: Literal["single", "group", "outside", "note"] = "single"
     fill: str | None = None  # None draws a dashed outline
-    strong: bool = False
+    is_emphasized: bool = False
 
 
 class Enclosure(Struct, frozen=True):
@@ -58,7 +58,7 @@ class Drawing(Struct, frozen=True, kw_only=True):
 
     items: Sequence[Mark | Enclosure]
     arrows: Sequence[Arrow]
-    nodes: int
+    node_count: int
     layout_size: int  # a measure of Graphviz's work: the nodes, and the ranks that the arrows cross
     heading: Sequence[str] = ()
     legend: Legend | None = None

@@ -19,17 +19,17 @@ from tidlperf.profile.result import Finding, Result
 from tidlperf.profile.types import AnyLayer, Layer, LayerKey, Section, UntimedLayer
 from tidlperf.units import gmacs_text, millis, percent, plural, shape, signed_ms
 from tidlperf.views import changes, palette, phrases
-from tidlperf.views.columns import ARM_NODES, LAYERS, SECTIONS, SectionRow, layer_rows, with_counters
-from tidlperf.views.diff import SECTION_CHANGES, layer_label, with_short_names
+from tidlperf.views.columns import ARM_NODES, LAYERS, SECTIONS, SectionRow, layer_columns_with_counters, layer_rows
+from tidlperf.views.diff import SECTION_CHANGES, change_columns_with_names, layer_label
 from tidlperf.views.document import Code, Columns, Link
 from tidlperf.views.drawing import Drawing, Legend
-from tidlperf.views.graph.changed import merged
+from tidlperf.views.graph.changed import merge_builds
 from tidlperf.views.graph.diagrams import Diagram, DiagramSet
 from tidlperf.views.graph.timed import Labeller, style_by_time, timing_legend
 from tidlperf.views.graph.types import RemovedLayer, StyleOf
-from tidlperf.views.grids import indented, section_anchors
+from tidlperf.views.grids import indented_section_names, section_anchors
 from tidlperf.views.icicle import Cell, icicle_cells
-from tidlperf.views.text import Names
+from tidlperf.views.text import ShortNames
 
 _THINNEST_CELL = 0.0002  # as a share of the icicle's width
 _MOST_ARM_NODES = 300
@@ -46,7 +46,7 @@ class TableColumn(Struct, frozen=True):
     key: str
     label: str
     align: str  # as in a grid
-    rank: Literal["essential", "usual", "minor"]  # a phone shows only the essential, and paper omits the minor
+    importance: Literal["essential", "usual", "minor"]  # a phone shows only the essential, and paper omits the minor
     cells: list[str]
 
 
@@ -57,22 +57,22 @@ class ExplorerMode(Struct, frozen=True, kw_only=True):
     layers: Sequence[Layer]  # the table's rows, in order
     labels: Mapping[LayerKey, str]
     columns: list[TableColumn]
-    zeros: list[str]  # the headings of the columns that are 0 for every layer
+    all_zero_headings: list[str]  # the headings of the columns that are 0 for every layer
     total_of: Callable[[Sequence[Layer]], str]
     section_facts: Callable[[Section], _Facts]
     style_of: StyleOf
     legend: Legend
     notes: list[str]
-    first: Sequence[Layer]  # the layers that the details pane lists while nothing is selected
-    first_heading: str
+    top_layers: Sequence[Layer]  # the layers that the details pane lists while nothing is selected
+    top_layers_heading: str
     heading: str
     untimed: Sequence[UntimedLayer] = ()  # the table's last rows, of which only the model is known
     section_fill: str | None = None  # in the icicle; None colours a section as its layers
-    featured: Sequence[LayerKey] | None = None  # the layers to list inside the graph's boxes; None for the slowest
+    listed_in_boxes: Sequence[LayerKey] | None = None  # None lists the slowest layers
     findings: Sequence[Finding] = ()
 
 
-def by_time(result: Result) -> ExplorerMode:
+def report_explorer_mode(result: Result) -> ExplorerMode:
     """The explorer's mode for a report: layers ranked and coloured by their time, or with no times by their MACs."""
     has_times = result.origin.has_times
     layers = result.layers if has_times else sorted(result.layers, key=lambda layer: -(layer.macs or 0))
@@ -85,8 +85,8 @@ def by_time(result: Result) -> ExplorerMode:
     whole_name = replace(
         LAYERS.by_key["name"], text=lambda row: row.layer.name if row.layer.name != row.short_name else None
     )
-    columns = with_counters(layers).plus(whole_name)
-    minor = [key for key in columns.shown() if key not in (*leading, "name", "inputs", "inference_ms", "share")]
+    columns = layer_columns_with_counters(layers).plus(whole_name)
+    minor = [key for key in columns.screen_keys() if key not in (*leading, "name", "inputs", "inference_ms", "share")]
     minor.append("name")
     headings = {"short_name": "Name", "cycles": result.origin.cycles}
     ids = [layer.id for layer in layers]
@@ -113,21 +113,21 @@ def by_time(result: Result) -> ExplorerMode:
 
     def section_facts(section: Section) -> _Facts:
         keys = ("macs", "mma_use", "kind") if has_times else ("kind",)  # with no times, its total is its MACs
-        return SECTIONS.facts(SectionRow(section, result.profiles[section.network], result), keys)
+        return SECTIONS.headings_and_texts(SectionRow(section, result.profiles[section.network], result), keys)
 
     return ExplorerMode(
         result=result,
         layers=layers,
         labels={layer.key: layer.label for layer in layers} | {layer.key: layer.label for layer in untimed},
         columns=table,
-        zeros=all_zero_headings,
+        all_zero_headings=all_zero_headings,
         total_of=total_of,
         section_facts=section_facts,
         style_of=style_by_time(result),
         legend=timing_legend(on_arm=bool(result.arm_nodes)),
-        notes=list(filter(None, [phrases.share_note(result.profiles)])),
-        first=sorted(layers, key=lambda layer: -layer.ms) if has_times else layers,
-        first_heading="Slowest layers" if has_times else "Layers with the most MACs",
+        notes=list(filter(None, [phrases.missing_rows_note(result.profiles)])),
+        top_layers=sorted(layers, key=lambda layer: -layer.ms) if has_times else layers,
+        top_layers_heading="Slowest layers" if has_times else "Layers with the most MACs",
         heading="Time by section and layer" if has_times else "MACs by section and layer",
         untimed=untimed,
         section_fill=palette.SECTION,
@@ -137,14 +137,14 @@ def by_time(result: Result) -> ExplorerMode:
 
 def _untimed_cells(result: Result, untimed: Sequence[UntimedLayer]) -> list[dict[str, str]]:
     """The cells of each untimed layer, by their columns' keys."""
-    names = [Names(map(best_name, profile.operator_layers.values())) for profile in result.profiles]
+    names = [ShortNames(map(best_name, profile.operator_layers.values())) for profile in result.profiles]
     rows = []
     for layer in untimed:
         profile = result.profile_of(layer.key)
         cells = {
             "network_name": profile.title,
             "kind": kind_of(layer),
-            "short_name": names[profile.number].alone(best_name(layer)),
+            "short_name": names[profile.number].short_name(best_name(layer)),
             "output_shape": shape(layer.output_shape) if layer.output_shape else None,
             "section": layer.section,
             "name": layer.name,
@@ -153,16 +153,18 @@ def _untimed_cells(result: Result, untimed: Sequence[UntimedLayer]) -> list[dict
     return rows
 
 
-def by_change(diff: DiffResult) -> ExplorerMode:
+def diff_explorer_mode(diff: DiffResult) -> ExplorerMode:
     """The explorer's mode for a diff: the newer build's layers and the removed ones, ranked by their change."""
-    both_builds = merged(diff)
+    both_builds = merge_builds(diff)
     changes = both_builds.changes
-    standing_out = both_builds.standing_out()  # the layers with a proven or a large change, the largest first
+    standing_out = both_builds.notable_layer_keys()  # the layers with a proven or a large change, the largest first
     by_key = {layer.key: layer for layer in both_builds.result.layers}
     rows = list(changes.values())
     leading = ("kind", "short_name", "verdict", "delta_ms", "change", "before_cycles", "after_cycles")
     minor = ("section", "output_shape", "aligned_by")
-    table, all_zero_headings = _table_columns(with_short_names(rows), rows, leading, minor, headings={}, ids=[])
+    table, all_zero_headings = _table_columns(
+        change_columns_with_names(rows), rows, leading, minor, headings={}, ids=[]
+    )
     sections = {
         (network.after.number, section.name): section for network in diff.networks for section in network.sections
     }
@@ -172,23 +174,23 @@ def by_change(diff: DiffResult) -> ExplorerMode:
 
     def section_facts(section: Section) -> _Facts:
         change = sections.get((section.network, section.name))
-        return SECTION_CHANGES.facts(change, ("before_ms", "after_ms", "verdict")) if change else []
+        return SECTION_CHANGES.headings_and_texts(change, ("before_ms", "after_ms", "verdict")) if change else []
 
     return ExplorerMode(
         result=both_builds.result,
         layers=[by_key[key] for key in changes],
         labels={key: layer_label(change) for key, change in changes.items()},
         columns=table,
-        zeros=all_zero_headings,
+        all_zero_headings=all_zero_headings,
         total_of=lambda selected: f"change {signed_ms(sum(changes[layer.key].delta_ms for layer in selected))} ms",
         section_facts=section_facts,
         style_of=both_builds.style_of,
         legend=both_builds.legend(),
         notes=notes,
-        first=[by_key[key] for key in standing_out],
-        first_heading="Largest changes" if standing_out else "No change seen in any layer",
+        top_layers=[by_key[key] for key in standing_out],
+        top_layers_heading="Largest changes" if standing_out else "No change seen in any layer",
         heading="Change by section and layer",
-        featured=standing_out[:_MOST_CHANGES_IN_BOXES],
+        listed_in_boxes=standing_out[:_MOST_CHANGES_IN_BOXES],
     )
 
 
@@ -228,17 +230,17 @@ def _table_columns(
         numbers_shown.append(numbers)
     for_a_phone = [key for key in _FOR_A_PHONE if key in kept and key in leading]
     for key in for_a_phone[:_COLUMNS_ON_A_PHONE]:
-        kept[key] = replace(kept[key], rank="essential")
+        kept[key] = replace(kept[key], importance="essential")
     return list(kept.values()), all_zero_headings
 
 
 class TableRow(Struct, frozen=True, kw_only=True):
     anchor: str
     label: str
-    view: str  # the id of the diagram that shows it
+    diagram_id: str
     name: str  # the whole name, for a search by a path
-    inputs: str  # their anchors
-    twins: str | None  # shared by the layers that do the same work
+    input_anchors: str
+    twin_group_id: str | None  # shared by the layers that do the same work
 
 
 class Card(Struct, frozen=True, kw_only=True):
@@ -246,8 +248,8 @@ class Card(Struct, frozen=True, kw_only=True):
 
     id: str
     title: str
-    view: str  # the id of the diagram that shows it
-    layers: str = ""  # their anchors
+    diagram_id: str
+    layer_anchors: str = ""
     node: str = ""  # the key of the graph's node that stands for it, if that differs from `id`
     facts: _Facts = field(default_factory=list)
     findable: bool = False  # the search box can find it
@@ -261,7 +263,7 @@ class IcicleCell(Struct, frozen=True):
     share: str
 
     @property
-    def words(self) -> list[str]:
+    def uncut_words(self) -> list[str]:
         """The words at the start of the name that must be shown whole or not at all.
 
         Those are a layer's id, or all of a section's name that starts with a digit. A cut number would read as another.
@@ -269,12 +271,12 @@ class IcicleCell(Struct, frozen=True):
         if not self.cell.name[:1].isdigit():
             return []
         words = self.cell.name.split(" ")
-        return words[:1] if isinstance(self.cell.of, Layer) else words
+        return words[:1] if isinstance(self.cell.section_or_layer, Layer) else words
 
     @property
-    def rest(self) -> str:
-        """The name after `words`, which may lose its beginning to fit."""
-        return self.cell.name.removeprefix(" ".join(self.words)).lstrip()
+    def rest_of_name(self) -> str:
+        """The name after `uncut_words`, which may lose its beginning to fit."""
+        return self.cell.name.removeprefix(" ".join(self.uncut_words)).lstrip()
 
 
 class Explorer:
@@ -283,7 +285,7 @@ class Explorer:
         self.mode = mode
         self._result = mode.result
         self._labeller = Labeller(mode.result, mode.style_of)
-        self.diagram_set = DiagramSet(mode.result, self._labeller, mode.featured)
+        self.diagram_set = DiagramSet(mode.result, self._labeller, mode.listed_in_boxes)
         self._timed = {layer.key: layer for layer in mode.layers}
         self._overview = self.diagram_set.diagrams[0]
         self._section_ids = section_anchors(mode.result)
@@ -292,23 +294,23 @@ class Explorer:
         self._kinds = {layer.key: layer.kind if isinstance(layer, Layer) else kind_of(layer) for layer in listed}
         self.rows = list(map(self._row, listed))
         self.kinds = sorted(set(filter(None, self._kinds.values())))
-        self.first = list(map(self._link_and_figure, mode.first[:top]))
+        self.top_layer_links = list(map(self._link_and_figure, mode.top_layers[:top]))
 
     def _link_and_figure(self, layer: Layer) -> tuple[Link, str]:
         """A layer's entry in the opening list: a link to it, and its change or its time."""
         label = self.mode.labels[layer.key]
         operation = phrases.operation(layer)
         link = Link(f"{label} {operation}" if operation else f"Layer {label}", layer.key.anchor)
-        return link, self.mode.style_of([layer]).line or self.mode.total_of([layer])
+        return link, self.mode.style_of([layer]).change_text or self.mode.total_of([layer])
 
     def drawings(self) -> list[Drawing]:
         """A drawing for each diagram."""
         return [self._labeller.drawing(diagram.view) for diagram in self.diagram_set.diagrams]
 
-    def start_of(self, diagram: Diagram) -> str:
+    def start_node_key(self, diagram: Diagram) -> str:
         """The key of the node that a diagram first scrolls to: the one with the largest change, or else the first."""
-        node = max(diagram.view.nodes, key=lambda node: self.mode.style_of(node.timed).change_ms)
-        return diagram.targets.get(node.key, node.key)
+        node = max(diagram.view.nodes, key=lambda node: self.mode.style_of(node.timed_layers).change_ms)
+        return diagram.click_targets.get(node.key, node.key)
 
     def _row(self, layer: AnyLayer) -> TableRow:
         """A layer's row in the table, with what the script needs to find it in the graph and mark related layers."""
@@ -319,10 +321,10 @@ class Explorer:
         return TableRow(
             anchor=layer.key.anchor,
             label=self.mode.labels[layer.key],
-            view=self.diagram_set.homes.get(layer.key, self._overview).id,
+            diagram_id=self.diagram_set.diagram_by_layer.get(layer.key, self._overview).id,
             name=best_name(layer),
-            inputs=self._anchors(sources),
-            twins=twins,
+            input_anchors=self._anchors(sources),
+            twin_group_id=twins,
         )
 
     def _anchors(self, keys: Iterable[LayerKey]) -> str:
@@ -349,7 +351,7 @@ class Explorer:
             text += f" ({len(untimed):,} not timed)"
         return text
 
-    def totals(self) -> str:
+    def filter_totals_json(self) -> str:
         """The count of rows and their total time, as JSON, for each choice of section and kind in the table's filters.
 
         The key "" stands for all sections, or for all kinds.
@@ -367,9 +369,9 @@ class Explorer:
     def section_options(self) -> list[tuple[str, str]]:
         """The anchor and the indented name of each section, for the filter."""
         return [
-            (self._section_ids[profile.number, section.name], phrases.titled(profile, name))
+            (self._section_ids[profile.number, section.name], phrases.with_network_name(profile, name))
             for profile in self._result.profiles
-            for section, name in zip(profile.sections, indented(profile.sections), strict=True)
+            for section, name in zip(profile.sections, indented_section_names(profile.sections), strict=True)
         ]
 
     def icicles(self) -> Iterator[tuple[str | None, list[IcicleCell]]]:
@@ -378,15 +380,15 @@ class Explorer:
         for profile in self._result.profiles:
             cells = []
             for cell in icicle_cells(profile):
-                if cell.share < _THINNEST_CELL or isinstance(cell.of, RemovedLayer):
+                if cell.share < _THINNEST_CELL or isinstance(cell.section_or_layer, RemovedLayer):
                     continue
-                if isinstance(cell.of, Layer):
-                    target, digits = cell.of.key.anchor, 1
-                    fill = self.mode.style_of([cell.of]).fill
+                if isinstance(cell.section_or_layer, Layer):
+                    target, digits = cell.section_or_layer.key.anchor, 1
+                    fill = self.mode.style_of([cell.section_or_layer]).fill
                 else:
-                    target, digits = self._section_ids[profile.number, cell.of.name], 0
+                    target, digits = self._section_ids[profile.number, cell.section_or_layer.name], 0
                     fill = self.mode.section_fill or self.mode.style_of(self._timed_layers(keys_by_part[target])).fill
-                cells.append(IcicleCell(cell, target, fill, palette.ink_on(fill), percent(cell.share, digits)))
+                cells.append(IcicleCell(cell, target, fill, palette.text_colour_on(fill), percent(cell.share, digits)))
             yield profile.title, cells
 
     def cards(self) -> Iterator[Card]:
@@ -396,18 +398,22 @@ class Explorer:
             if place < len(self._result.sections):  # the sections come first among the parts
                 facts += self.mode.section_facts(self._result.sections[place])
             yield Card(
-                id=part.id, title=part.title, view=part.diagram, layers=self._anchors(sorted(part.keys)), facts=facts
+                id=part.id,
+                title=part.title,
+                diagram_id=part.diagram,
+                layer_anchors=self._anchors(sorted(part.keys)),
+                facts=facts,
             )
         yield from self._subgraph_cards()
         yield from self._arm_cards()
         for number, finding in enumerate(self.mode.findings, 1):
             # The diagrams that show the finding's layers. If they are in several, the card opens the overview.
-            diagram_ids = {self.diagram_set.homes.get(key, self._overview).id for key in finding.keys}
+            diagram_ids = {self.diagram_set.diagram_by_layer.get(key, self._overview).id for key in finding.keys}
             yield Card(
                 id=f"finding-{number}",
                 title=phrases.finding_title(finding, self._result),
-                view=diagram_ids.pop() if len(diagram_ids) == 1 else self._overview.id,
-                layers=self._anchors(finding.keys),
+                diagram_id=diagram_ids.pop() if len(diagram_ids) == 1 else self._overview.id,
+                layer_anchors=self._anchors(finding.keys),
                 facts=list(self._finding_facts(finding)),
             )
 
@@ -417,11 +423,11 @@ class Explorer:
             yield "Found", finding.message
             yield "Time", phrases.saving(finding)
             return
-        for step in changes.how_to(self._result, finding, Audience.COMMAND_LINE):
+        for step in changes.evidence_and_advice(self._result, finding, Audience.COMMAND_LINE):
             label = "Paste" if isinstance(step, Code) else "Found"
             yield label, step.text
         yield "Saves", phrases.saving_in_ms(finding) or "unknown"
-        yield "Needs", phrases.needs(finding) or ""
+        yield "Needs", phrases.effort_needed(finding) or ""
 
     def _subgraph_cards(self) -> Iterator[Card]:
         """A card for each subgraph, if there are several."""
@@ -436,7 +442,12 @@ class Explorer:
             title = f"Subgraph {index + 1}: {phrases.subgraph_name(subgraph, result)}"
             anchors = self._anchors(keys)
             yield Card(
-                id=f"subgraph-{index}", title=title, view=self._overview.id, layers=anchors, facts=facts, findable=True
+                id=f"subgraph-{index}",
+                title=title,
+                diagram_id=self._overview.id,
+                layer_anchors=anchors,
+                facts=facts,
+                findable=True,
             )
 
     def _arm_cards(self) -> Iterator[Card]:
@@ -444,11 +455,16 @@ class Explorer:
         view, groups = self._overview.id, self._overview.view.arm_groups
         group_keys = {id(node): group.key for group in groups for node in group.nodes}
         for place, node in enumerate(self._result.arm_nodes[:_MOST_ARM_NODES]):
-            facts = ARM_NODES.facts(node, ("op", "ms", "reason", "after", "before"))
+            facts = ARM_NODES.headings_and_texts(node, ("op", "ms", "reason", "after", "before"))
             title = " ".join(filter(None, ("Arm node", node.op, node.name)))
             yield Card(
-                id=f"arm-node-{place}", title=title, view=view, node=group_keys[id(node)], facts=facts, findable=True
+                id=f"arm-node-{place}",
+                title=title,
+                diagram_id=view,
+                node=group_keys[id(node)],
+                facts=facts,
+                findable=True,
             )
         for group in groups:
             facts = [] if group.ms is None else [("Time", f"{millis(group.ms)} ms")]
-            yield Card(id=group.key, title=f"{plural(len(group.nodes), 'node')} on Arm", view=view, facts=facts)
+            yield Card(id=group.key, title=f"{plural(len(group.nodes), 'node')} on Arm", diagram_id=view, facts=facts)

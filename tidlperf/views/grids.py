@@ -25,11 +25,11 @@ from tidlperf.views.columns import (
     KindRow,
     SectionRow,
     SubgraphRow,
-    in_order,
+    in_execution_order,
     layer_rows,
 )
 from tidlperf.views.document import NAME, Column, Grid, LayerOrder
-from tidlperf.views.text import local_name
+from tidlperf.views.text import without_parent_prefix
 
 INDENT = "\xa0\xa0"  # spaces that no format drops
 _MOST_TOTALS = 20
@@ -75,7 +75,9 @@ def subgraphs(profile: Profile) -> Grid:
     )
     grid.links = [f"subgraph-{subgraph.index}" for subgraph in profile.subgraphs]
     if not profile.title:  # a network has a title only in a report of several
-        total_row = dict(NETWORKS.facts(profile, ("layers", "total_ms", "reference_ms")), Subgraph="Whole inference")
+        total_row = dict(
+            NETWORKS.headings_and_texts(profile, ("layers", "total_ms", "reference_ms")), Subgraph="Whole inference"
+        )
         grid.rows.append([total_row.get(header, "") for header in grid.headers])
     return _cut_to_length(grid)
 
@@ -88,14 +90,14 @@ def _cut_to_length(grid: Grid) -> Grid:
     return grid
 
 
-def order_known(result: Result) -> bool:
+def is_order_known(result: Result) -> bool:
     return all(layer.position is not None for layer in result.layers)
 
 
 def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder = "cycles") -> Grid:
     """The table of a network's `top` slowest layers, or of all of them, with its notes as the footer."""
     slowest_first = profile.layers
-    shown = slowest_first[:top] if order == "cycles" else in_order(slowest_first[:top])
+    shown = slowest_first[:top] if order == "cycles" else in_execution_order(slowest_first[:top])
     # Layers that come from an ONNX file, and not from the compiler's artifacts, have MACs but no times.
     shows_macs = profile.conditions.layer_source != "artifacts"
     keys = ["key", "operation", "short_name", "calls_per_inference", "macs" if shows_macs else "inference_ms", "share"]
@@ -119,9 +121,9 @@ def layers(result: Result, profile: Profile, top: int | None, order: LayerOrder 
         notes.append(f"{shown[0].label} is layer {shown[0].id} of subgraph {shown[0].key.subgraph + 1}")
     if not (profile.origin.has_times or shows_macs):
         notes.append("Only layers whose least time is known are listed")
-    if rows_missing := phrases.share_note([profile]):
+    if rows_missing := phrases.missing_rows_note([profile]):
         notes.append(rows_missing.rstrip("."))
-    if order == "execution" and not order_known(result):
+    if order == "execution" and not is_order_known(result):
         notes.append("Sorted by id, since the order in which they ran is not known")
     grid.footer = ". ".join(notes) or None
     return grid
@@ -131,7 +133,7 @@ def kinds(profile: Profile) -> Grid:
     """The table of time by kind of layer. `profile.kinds` has the slowest first, which sets the bars' scale."""
     shown = profile.kinds
     bars = [total.cycles / (shown[0].cycles or 1) for total in shown]
-    return replace(KINDS.grid([KindRow(total, profile) for total in shown], KINDS.shown()), bars=bars)
+    return replace(KINDS.grid([KindRow(total, profile) for total in shown], KINDS.screen_keys()), bars=bars)
 
 
 def sections(result: Result, profile: Profile, most: int | None = None) -> Grid:
@@ -142,7 +144,7 @@ def sections(result: Result, profile: Profile, most: int | None = None) -> Grid:
     """
     if profile.sections_by == "user":
         most = None
-    largest_ones = largest(profile.sections, profile.share_of, most)
+    largest_ones = largest_with_parents(profile.sections, profile.share_of, most)
     named = list(_rows_under(profile.sections, {section.name for section in largest_ones}, parent=None))
     rows = []
     for name, section in named:
@@ -179,7 +181,7 @@ def _rows_under(sections: Sequence[Section], shown: set[str], parent: str | None
         return
     for section in children:
         if section.name in shown or len(hidden) == 1:  # "1 more" would take as much room as the section itself
-            yield local_name(section.name, parent), section
+            yield without_parent_prefix(section.name, parent), section
             for name, inner in _rows_under(sections, shown, section.name):
                 yield INDENT + name, inner
     if len(hidden) > 1:
@@ -195,7 +197,7 @@ def _sum_of(sections: Sequence[Section]) -> Section:
     return Section(name="", complete=all(section.complete for section in sections), keys=(), **sums)
 
 
-def largest(sections: Sequence[S], size: Callable[[S], float], most: int | None) -> list[S]:
+def largest_with_parents(sections: Sequence[S], size: Callable[[S], float], most: int | None) -> list[S]:
     """The largest sections and all their parents, in the order given. The parents may take the count past `most`."""
     parents = {section.name: section.parent for section in sections}
     chosen: set[str] = set()
@@ -209,15 +211,15 @@ def largest(sections: Sequence[S], size: Callable[[S], float], most: int | None)
     return [section for section in sections if section.name in chosen]
 
 
-def indented(sections: Sequence[_InTree]) -> list[str]:
+def indented_section_names(sections: Sequence[_InTree]) -> list[str]:
     """The sections' names, indented by their depth. A parent must come before its sections."""
     depths: dict[str | None, int] = {None: -1}
     for section in sections:
         depths[section.name] = depths.get(section.parent, -1) + 1
-    return [INDENT * depths[section.name] + local_name(section.name, section.parent) for section in sections]
+    return [INDENT * depths[section.name] + without_parent_prefix(section.name, section.parent) for section in sections]
 
 
-def call(divided: Call) -> Grid:
+def call_parts(divided: Call) -> Grid:
     """The table of a call's parts."""
     grid = CALL_PARTS.grid(divided.parts, CALL_PARTS.by_key)
     for row, part in zip(grid.rows, divided.parts, strict=True):

@@ -16,7 +16,7 @@ from tidlperf.profile.network import LEVEL_NAMES
 from tidlperf.profile.result import MEDIAN
 from tidlperf.units import comma_list, layer_list, millis, percent, percentile_phrase
 from tidlperf.views.builds import option_name, option_values
-from tidlperf.views.document import CHANGE, CONTINUED, LIST, MS, REAL, TEXT, TRUTH, Column, Columns, Line
+from tidlperf.views.document import BLANK_LABEL, BOOLEAN, CHANGE, LIST, MS, REAL, TEXT, Column, Columns, Line
 
 _LABELS: dict[MoveKind, str] = {"step": "Step", "creep": "Creep", "lone": "Outlier"}
 _MOST_NAMED = 3
@@ -39,7 +39,7 @@ CHANGE_POINTS = Columns[ChangePoint](
     Column("change", None, CHANGE, "From the old level to the new"),
     Column("before_ms", None, MS, "The old level"),
     Column("after_ms", None, MS, "The new level"),
-    Column("confirmed", None, TRUTH, "False if it is in the last run, so no later run confirms it"),
+    Column("confirmed", None, BOOLEAN, "False if it is in the last run, so no later run confirms it"),
     Column(
         "layers",
         None,
@@ -168,7 +168,7 @@ def _caveats(point: ChangePoint) -> str:
     return f" ({'; '.join(caveats)})" if caveats else ""
 
 
-def move_lines(comparison: CompareResult, most: int) -> Iterator[Line]:
+def latency_move_lines(comparison: CompareResult, most: int) -> Iterator[Line]:
     """A line for each of the latest `most` moves of each kind."""
     if not (history := comparison.history):
         return
@@ -186,6 +186,6 @@ def move_lines(comparison: CompareResult, most: int) -> Iterator[Line]:
             text += f"{_caveats(point)}."
             if also := _also_changed(point):
                 text += f" Also changed: {also}."
-            yield Line(text, label=CONTINUED if number else _LABELS[kind])
+            yield Line(text, label=BLANK_LABEL if number else _LABELS[kind])
         if len(points) > most:
-            yield Line(f"The JSON output also lists {len(points) - most:,} before these.", label=CONTINUED)
+            yield Line(f"The JSON output also lists {len(points) - most:,} before these.", label=BLANK_LABEL)

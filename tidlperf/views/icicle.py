@@ -7,7 +7,7 @@ from msgspec import Struct
 from tidlperf.model.names import best_name
 from tidlperf.profile.network import Profile
 from tidlperf.profile.types import Layer, LayerKey, Section
-from tidlperf.views.text import Names, local_name
+from tidlperf.views.text import ShortNames, without_parent_prefix
 
 
 class Cell(Struct, frozen=True):
@@ -15,12 +15,12 @@ class Cell(Struct, frozen=True):
     start: float  # its left edge. This and `share`, its width, are fractions of the whole network
     share: float
     name: str
-    of: Section | Layer
+    section_or_layer: Section | Layer
 
 
 def icicle_cells(profile: Profile) -> list[Cell]:
     """A cell for each section and layer, in the model's order, with each section before what it holds."""
-    names = Names(map(best_name, profile.layers))
+    names = ShortNames(map(best_name, profile.layers))
     first_layers: dict[str, LayerKey] = {}  # each section's first layer, by the section's name
     for key, operator in profile.operator_layers.items():
         for section_name in profile.section_paths[operator.section]:
@@ -38,12 +38,12 @@ def icicle_cells(profile: Profile) -> list[Cell]:
         for part in sorted(children.get(parent, ()), key=place_in_model):
             share = profile.share_of(part)
             if isinstance(part, Layer):
-                name = names.inside(best_name(part), parent)
+                name = names.short_name_in_section(best_name(part), parent)
                 if name.isdigit():  # after the layer's id, a number would read as a second id
                     name = ""
                 yield Cell(depth, start, share, f"{part.label} {name}".strip(), part)
             else:
-                yield Cell(depth, start, share, local_name(part.name, parent), part)
+                yield Cell(depth, start, share, without_parent_prefix(part.name, parent), part)
                 yield from cells_under(part.name, depth + 1, start)
             start += share
 

@@ -10,17 +10,17 @@ from tidlperf.profile.result import Result
 from tidlperf.profile.types import Layer
 from tidlperf.units import comma_list
 from tidlperf.views import phrases
-from tidlperf.views.changes import how_to
-from tidlperf.views.columns import in_order, layer_rows, with_counters
+from tidlperf.views.changes import evidence_and_advice
+from tidlperf.views.columns import in_execution_order, layer_columns_with_counters, layer_rows
 from tidlperf.views.document import Document, Line
 
 
-def layers_called(result: Result, wanted: str, among: list[Layer] | None = None) -> list[Layer]:
+def find_layers(result: Result, wanted: str, among: list[Layer] | None = None) -> list[Layer]:
     """The layers that `wanted` names, or a usage error if there is none.
 
     `wanted` is an id, `2:7` for layer 7 of the second subgraph, a name, or a piece of only one layer's name.
     """
-    layers = in_order(result.layers if among is None else among)
+    layers = in_execution_order(result.layers if among is None else among)
     if matches := [layer for layer in layers if wanted in (str(layer.id), layer.key.label())]:
         return matches
     if matches := [layer for layer in layers if wanted in _names_of(layer)]:
@@ -67,10 +67,12 @@ def layer_document(result: Result, wanted: str, audience: Audience) -> Document:
     blocks: Document = [
         [Line(" · ".join(phrases.heading(result, audience)), "title"), *phrases.alerts(result.warnings, audience)]
     ]
-    for row in layer_rows(result, layers_called(result, wanted)):
-        columns = with_counters([row.layer])
-        keys = columns.shown("network_name", "kind", "section", "name", "cycles", "calls_per_inference", "inference_ms")
-        facts = columns.facts(row, keys, name="Name", cycles=result.origin.cycles)
+    for row in layer_rows(result, find_layers(result, wanted)):
+        columns = layer_columns_with_counters([row.layer])
+        keys = columns.screen_keys(
+            "network_name", "kind", "section", "name", "cycles", "calls_per_inference", "inference_ms"
+        )
+        facts = columns.headings_and_texts(row, keys, name="Name", cycles=result.origin.cycles)
         # A counter that is 0 is left out.
         shown = [(label, text) for label, text in facts if not (text == "0" and label in row.layer.counters)]
         width = max(len(label) for label, _ in shown)
@@ -79,5 +81,5 @@ def layer_document(result: Result, wanted: str, audience: Audience) -> Document:
         for finding in result.findings:
             if row.layer.key in finding.keys:
                 title = Line(f"{finding.title} ({phrases.saving(finding)})", "heading")
-                blocks.append([title, *how_to(result, finding, audience)])
+                blocks.append([title, *evidence_and_advice(result, finding, audience)])
     return [block for block in blocks if block]

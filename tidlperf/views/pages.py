@@ -25,25 +25,25 @@ from tidlperf.units import count, plural
 from tidlperf.version import __version__
 from tidlperf.views import changes, charts, grids, palette, phrases
 from tidlperf.views.application import Bar, level_bars, stage_grid
-from tidlperf.views.budget import Verdict, late_frames, verdict_of
+from tidlperf.views.budget import BudgetVerdict, late_frames_by_cause, verdict_of
 from tidlperf.views.commands import ticket_command
 from tidlperf.views.comparison import (
     chart_title,
     comparison_title,
     has_chart,
     moved_layer_grid,
-    moved_note,
+    moved_layers_note,
     moved_section_grid,
     notable_runs,
     run_grid,
 )
 from tidlperf.views.diff import diff_document, has_several_networks, section_grid
-from tidlperf.views.document import CONTINUED, TOP, Alert, Code, Grid, Line, Link, View
+from tidlperf.views.document import BLANK_LABEL, DEFAULT_TOP_LAYERS, Alert, Code, Grid, Line, Link, View
 from tidlperf.views.drawing import Swatch
-from tidlperf.views.explorer import Explorer, by_change, by_time
-from tidlperf.views.history import move_lines
+from tidlperf.views.explorer import Explorer, diff_explorer_mode, report_explorer_mode
+from tidlperf.views.history import latency_move_lines
 from tidlperf.views.history import summary as history_summary
-from tidlperf.views.summary import Latency, Summary, details, summary_of
+from tidlperf.views.summary import Latency, Summary, detail_lines, summary_of
 
 _AUDIENCE = Audience.COMMAND_LINE
 _FEWEST_ON_A_ROOFLINE = 5
@@ -145,13 +145,13 @@ class Page(Struct, frozen=True, kw_only=True):
 def explorer_of(subject: Result | DiffResult, top: int) -> Explorer | None:
     """The explorer for a report or a diff. None where there are no layers to show."""
     if isinstance(subject, Result):
-        return Explorer(by_time(subject), top) if subject.subgraphs else None
-    return Explorer(by_change(subject), top) if any(network.layers for network in subject.networks) else None
+        return Explorer(report_explorer_mode(subject), top) if subject.subgraphs else None
+    return Explorer(diff_explorer_mode(subject), top) if any(network.layers for network in subject.networks) else None
 
 
 def explorer_page(subject: Result | DiffResult) -> Page:
     """The explorer alone, for a notebook's cell. Only the warnings that make the figures invalid stand above it."""
-    if not (explorer := explorer_of(subject, TOP)):
+    if not (explorer := explorer_of(subject, DEFAULT_TOP_LAYERS)):
         raise usage_error("There are no layers to explore. The summary says why.")
     invalid, _ = phrases.invalid_and_others(subject.warnings)
     return Page(title=None, parts=[Part(None, phrases.alerts(invalid, Audience.PYTHON, most=None))], explorer=explorer)
@@ -177,7 +177,7 @@ def _with_facts_aligned(items: Iterable[Item]) -> Iterator[Item]:
 def report_page(result: Result, top: int) -> Page:
     summary = summary_of(result, _AUDIENCE, most_alerts=None)
     first_screen = list(_first_screen(result, summary))
-    if hint := phrases.hint(result, _AUDIENCE):
+    if hint := phrases.missing_input_hint(result, _AUDIENCE):
         first_screen.append(Line(hint, "dim"))
     threads: list[Item] = []
     if result.threads:
@@ -192,7 +192,7 @@ def report_page(result: Result, top: int) -> Page:
         Part("Nodes on Arm", [grids.arm_nodes(result, _MOST_ARM_NODES)] if result.arm_nodes else [], "arm"),
         Part("Threads", threads, "threads"),
         Part("Charts", [Charts(useful_charts)] if useful_charts else [], "charts"),
-        Part("About these figures", list(_with_facts_aligned(details(result))), "figures"),
+        Part("About these figures", list(_with_facts_aligned(detail_lines(result))), "figures"),
     ]
     return Page(
         title=summary.title,
@@ -206,9 +206,9 @@ def report_page(result: Result, top: int) -> Page:
 def _first_screen(result: Result, summary: Summary) -> Iterator[Item]:
     """The top of the page, which says what the terminal's first screen does."""
     yield FactList(summary.from_the_sender)  # only a report from a ticket has these
-    yield from summary.invalid
+    yield from summary.invalid_alerts
     if summary.verdict:
-        yield _budget_banner(summary.verdict, changes.outlook(result))
+        yield _budget_banner(summary.verdict, changes.budget_plan_lines(result))
     panels = (_speed_panel(summary), _time_panel(result, summary), _advice_panel(result))
     yield Panels([panel for panel in panels if panel.items])
     if summary.sharing:
@@ -219,11 +219,11 @@ def _first_screen(result: Result, summary: Summary) -> Iterator[Item]:
     yield FactList([*summary.lateness, *summary.facts, *_question_links(result)])
     if bars := list(level_bars(result)):
         yield LevelBars(bars)
-    if late_frames(result):
+    if late_frames_by_cause(result):
         yield Charts([_frames_chart(result)])
 
 
-def _budget_banner(verdict: Verdict, plan: Sequence[Line] = ()) -> Banner:
+def _budget_banner(verdict: BudgetVerdict, plan: Sequence[Line] = ()) -> Banner:
     return Banner(verdict.state, f"Budget {verdict.word}", f"The limit is {verdict.limit}. {verdict.reason}", plan)
 
 
@@ -238,15 +238,15 @@ def _speed_panel(summary: Summary) -> Panel:
 
 
 def _time_panel(result: Result, summary: Summary) -> Panel:
-    """The panel with the parts of the latency (`summary.where`), and a lone network's slowest layers."""
+    """The panel with the parts of the latency, and a lone network's slowest layers."""
     items: list[Item] = []
-    if summary.where:
-        parts = [(Swatch(palette.TIME[part.kind], part.text), part.ms) for part in summary.where]
+    if summary.latency_parts:
+        parts = [(Swatch(palette.BY_LATENCY_PART[part.kind], part.text), part.ms) for part in summary.latency_parts]
         items.append(Meter("The parts of the latency", parts))
     profile = result.sole_profile
     if profile and profile.layers and profile.origin.has_times:
         grid = grids.layers(result, profile, _LAYERS_ON_THE_FIRST_SCREEN)
-        if summary.where:  # beside the parts of the latency, "Share" would read as a share of the latency
+        if summary.latency_parts:  # beside the parts of the latency, "Share" would read as a share of the latency
             grid.headers = ["Of layers" if header == "Share" else header for header in grid.headers]
         # Drop the name columns, whose alignment is "n". There is no room for them here, and the explorer has them.
         items.append(grid.with_columns([place for place, align in enumerate(grid.align) if align != "n"]))
@@ -258,7 +258,7 @@ def _advice_panel(result: Result) -> Panel:
         first = result.fixable_findings[0]
         return Panel("advice", "Change this first", [_article(result, first, _how_to(result, first))])
     experiment = changes.experiment_lines(result, View(audience=_AUDIENCE), most=1, with_reasons=False)
-    return Panel("advice", "What to change", list(experiment) or changes.no_advice(result))
+    return Panel("advice", "What to change", list(experiment) or changes.no_advice_lines(result))
 
 
 def _anchor(result: Result, finding: Finding) -> str:
@@ -268,7 +268,7 @@ def _anchor(result: Result, finding: Finding) -> str:
 def _question_links(result: Result) -> Iterator[Line]:
     for place, finding in enumerate(result.findings_without_fix):
         link = Link(phrases.finding_title(finding, result), _anchor(result, finding))
-        yield Line(phrases.saving(finding), "dim", CONTINUED if place else "Ask TI", [link])
+        yield Line(phrases.saving(finding), "dim", BLANK_LABEL if place else "Ask TI", [link])
 
 
 def _frames_chart(result: Result) -> Chart:
@@ -282,7 +282,7 @@ def _of_network(profile: Profile) -> str:
 
 def _how_to(result: Result, change: Finding) -> list[Line | Code]:
     """How to make a change, without its number, which the heading has."""
-    steps = changes.how_to(result, change, _AUDIENCE)
+    steps = changes.evidence_and_advice(result, change, _AUDIENCE)
     return [replace(step, label="") if isinstance(step, Line) else step for step in steps]
 
 
@@ -290,8 +290,8 @@ def _article(result: Result, finding: Finding, lines: Sequence[Line | Code]) -> 
     title, tags = finding.title, ["a question for TI"]
     if finding.change:
         title = f"{result.findings.index(finding) + 1}. {finding.change}"
-        tags = [phrases.saving(finding), f"needs {phrases.needs(finding)}"]
-    return Article(Link(phrases.of_network(finding, result, title), _anchor(result, finding)), tags, lines)
+        tags = [phrases.saving(finding), f"needs {phrases.effort_needed(finding)}"]
+    return Article(Link(phrases.with_network_of_finding(finding, result, title), _anchor(result, finding)), tags, lines)
 
 
 def _layers_and_source(result: Result, finding: Finding) -> Iterator[Line]:
@@ -327,10 +327,12 @@ def _tables(result: Result, profile: Profile) -> Iterator[Part]:
 
 def _call_part(profile: Profile, call: Call) -> Part:
     parts = [
-        (Swatch(palette.CALL[part.part], phrases.CALL_PART_NAMES[part.part]), part.ms) for part in call.parts if part.ms
+        (Swatch(palette.BY_CALL_PART[part.part], phrases.CALL_PART_NAMES[part.part]), part.ms)
+        for part in call.parts
+        if part.ms
     ]
     meter = [Meter("The parts of the call", parts)] if call.wall_ms else []
-    return Part(phrases.call(profile, _AUDIENCE), [*meter, grids.call(call)])
+    return Part(phrases.call_heading(profile, _AUDIENCE), [*meter, grids.call_parts(call)])
 
 
 def _varies_between_frames(subgraph: Subgraph) -> bool:
@@ -352,7 +354,7 @@ def _is_far_slower_than_expected(layer: Layer) -> bool:
 def _charts(result: Result) -> Iterator[Chart]:
     """The charts that have something to show. For example, a chart of steady frames would be a flat line."""
     frames_vary = any(map(_varies_between_frames, result.subgraphs))
-    is_on_first_screen = bool(late_frames(result))  # with late frames, their chart stands by the verdict
+    is_on_first_screen = bool(late_frames_by_cause(result))  # with late frames, their chart stands by the verdict
     if (frames_vary or charts.has_budget_line(result)) and not is_on_first_screen:
         yield _frames_chart(result)
     if result.origin.measured and any(map(_is_far_slower_than_expected, result.layers)):
@@ -390,7 +392,7 @@ def _footer(result: Result) -> Iterator[Item]:
             frames += f"; {spread}"
         yield Line(
             f"Frames of {phrases.subgraph_name(subgraph, result)}: {frames}. "
-            f"{phrases.totals_checked(subgraph)} {phrases.first_frame_gap(subgraph, profile) or ''}"
+            f"{phrases.totals_and_id_check(subgraph)} {phrases.first_frame_gap(subgraph, profile) or ''}"
         )
     yield _files(result.inputs)
 
@@ -487,8 +489,8 @@ def _diff_details(diff: DiffResult) -> Iterator[Part]:
 
 def _split_for_paper(grid: Grid) -> list[Grid]:
     """The table of runs; or where it is too wide for paper, two tables that each start with the runs' names."""
-    # Column 0 has the runs' names. `may_wrap` lists the headers that can move to a second table.
-    second_columns = [place for place, header in enumerate(grid.headers) if place and header in grid.may_wrap]
+    # Column 0 has the runs' names.
+    second_columns = [place for place, header in enumerate(grid.headers) if place and header in grid.wrappable_headers]
     if len(grid.headers) <= _MOST_COLUMNS_ON_PAPER or not second_columns:
         return [grid]
     first_columns = [place for place in range(len(grid.headers)) if place not in second_columns]
@@ -499,7 +501,7 @@ def comparison_page(comparison: CompareResult) -> Page:
     invalid, others = phrases.invalid_and_others(merge_across_runs(comparison.warnings))
     runs = comparison.runs
     shown_runs = notable_runs(comparison)
-    note = moved_note(comparison)
+    note = moved_layers_note(comparison)
     headline = history_summary(comparison)
     if comparison.history:  # the runs are of one network over time
         chart = Chart(draw=partial(charts.plot_history, comparison), height=3)
@@ -511,7 +513,7 @@ def comparison_page(comparison: CompareResult) -> Page:
     if len(shown_runs) < len(runs):  # the first table of a long history shows only some runs
         every_run = _split_for_paper(run_grid(comparison, runs, with_budget=True))
     parts = [
-        Part(None, [*_alerts(invalid), FactList(list(move_lines(comparison, _MOST_LINKS)))], "verdict"),
+        Part(None, [*_alerts(invalid), FactList(list(latency_move_lines(comparison, _MOST_LINKS)))], "verdict"),
         Part(
             chart_title(comparison),
             [Charts([chart])] if has_chart(comparison) else [],

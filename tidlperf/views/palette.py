@@ -17,7 +17,7 @@ GREEN = "#009e73"
 PURPLE = "#cc79a7"
 YELLOW = "#f0e442"
 GREY = "#9aa3ad"
-BREAKDOWN = {
+BY_BREAKDOWN_PART = {
     "kernel": BLUE,
     "waiting": ORANGE,
     "setup": GREEN,
@@ -26,7 +26,7 @@ BREAKDOWN = {
     "cross_core": VERMILION,
     "unattributed": GREY,
 }
-CALL = {
+BY_CALL_PART = {
     "layers": BLUE,
     "other-c7x": SKY,
     "copy-in": GREEN,
@@ -35,7 +35,7 @@ CALL = {
     "arm-nodes": ORANGE,
     "remainder": GREY,
 }
-TIME = {
+BY_LATENCY_PART = {
     "layers": BLUE,
     "other-c7x": SKY,
     "copies": GREEN,
@@ -52,7 +52,7 @@ OUTLINE = "#8b95a1"
 FAINT_INK = "#5b6673"
 INK = "#1c2430"
 # The heat scale darkens all the way, so it survives grey print.
-HEAT = (
+HEAT_SHADES = (
     Shade(0.0, "#fffdf7"),
     Shade(0.01, "#fff0d6"),
     Shade(0.03, "#fdd49e"),
@@ -64,7 +64,7 @@ HEAT = (
 _DARK_FILLS = ("#d7301f", "#7f0000", BLUE, VERMILION, GREEN)
 # On a dark page, light and dark change places, in fills and inks alike. So the hottest layers are the brightest.
 _HEAT_ON_DARK = ("#22272f", "#3a3026", "#56391f", "#7a461a", "#a5501a", "#ff9440", "#ffd166")
-ON_DARK = {shade.fill: fill for shade, fill in zip(HEAT, _HEAT_ON_DARK, strict=True)} | {
+DARK_THEME_COLOURS = {shade.fill: fill for shade, fill in zip(HEAT_SHADES, _HEAT_ON_DARK, strict=True)} | {
     "white": "#14181e",
     INK: "#f5f7fa",
     FAINT_INK: "#aab4c0",
@@ -84,13 +84,13 @@ ON_DARK = {shade.fill: fill for shade, fill in zip(HEAT, _HEAT_ON_DARK, strict=T
 }
 
 
-def fill_for(share: float) -> str:
+def heat_fill(share: float) -> str:
     """The heat colour for a share of the time."""
-    for shade in reversed(HEAT):
+    for shade in reversed(HEAT_SHADES):
         if share >= shade.least_share:
             return shade.fill
-    return HEAT[0].fill
+    return HEAT_SHADES[0].fill
 
 
-def ink_on(fill: str) -> str:
+def text_colour_on(fill: str) -> str:
     return "white" if fill in _DARK_FILLS else INK

@@ -105,7 +105,7 @@ def clock(result: Result, audience: Audience) -> str:
     return f"{result.clock.mhz:g} MHz ({source}{advice})"
 
 
-def times(calls: float) -> str:
+def call_count(calls: float) -> str:
     """A count of calls, as in `x2` or `x1.25`."""
     return f"x{calls:,.2f}".rstrip("0").rstrip(".")
 
@@ -147,7 +147,7 @@ def heading(result: Result, audience: Audience) -> list[str]:
     stated_clock = clock(result, audience) if result.subgraphs and shows_times else None
     clock_names_the_soc = stated_clock and result.clock.source == "soc"
     soc = result.soc.name if result.soc and not clock_names_the_soc else None
-    parts = (title(result), scope(result), _what_was_counted(result), release(result), soc, stated_clock)
+    parts = (title(result), chosen_subgraph_note(result), _what_was_counted(result), release(result), soc, stated_clock)
     return [part for part in parts if part]
 
 
@@ -156,14 +156,14 @@ def release(result: Result) -> str | None:
     return f"TIDL {name}" if name else None
 
 
-def stored_call(profile: Profile) -> str | None:
+def earlier_call_time_note(profile: Profile) -> str | None:
     """A note for a call whose time was not measured in this run."""
     if not profile.call_is_from_result:
         return None
     return "The call's time is the mean in result.yaml, from an earlier run on a board."
 
 
-def cycles_checked(subgraph: Subgraph, profile: Profile) -> str:
+def cycles_against_total(subgraph: Subgraph, profile: Profile) -> str:
     """The layers' cycles beside the network's own total, and how well the two agree."""
     network_cycles = subgraph.reconciliation.reference_cycles
     text = f"{count(subgraph.call_cycles)} in the layers"
@@ -180,7 +180,7 @@ def start_up(profile: Profile) -> str | None:
     return f"loading takes {profile.load_ms:,.0f} ms, and the first call {short_millis(profile.first_call_ms)} ms"
 
 
-def scope(result: Result) -> str | None:
+def chosen_subgraph_note(result: Result) -> str | None:
     """Which subgraph the report is limited to. None where it covers the whole network."""
     if not (result.sole_profile and result.sole_profile.conditions.chosen_place):
         return None
@@ -188,7 +188,7 @@ def scope(result: Result) -> str | None:
     return f"only subgraph {number} of {total}"
 
 
-def timed_as(ms: float, basis: Basis) -> str:
+def time_with_basis(ms: float, basis: Basis) -> str:
     """A time with what it covers, as in `4.200 ms for the call`."""
     preposition = "by" if basis == "estimate" else "for"
     return f"{millis(ms)} ms {preposition} {BASIS_NAMES[basis]}"
@@ -196,19 +196,21 @@ def timed_as(ms: float, basis: Basis) -> str:
 
 def latency(total: Total) -> str:
     """A latency with what it covers, and the gravest doubt about it."""
-    text = timed_as(total.ms, total.basis)
+    text = time_with_basis(total.ms, total.basis)
     causes = [DOUBT_DETAILS[doubt].cause for doubt in total.doubts if doubt != "estimate"]
     return f"{text} ({causes[0]})" if causes else text
 
 
-def in_turns(turns: Round, result: Result) -> str:
+def round_latency(turns: Round, result: Result) -> str:
     """The summed latency of networks that take turns on a core, and their names."""
     members = result.profiles_with_calls(turns)
-    names = comma_list(profile.name if calls == 1 else f"{profile.name} {times(calls)}" for profile, calls in members)
+    names = comma_list(
+        profile.name if calls == 1 else f"{profile.name} {call_count(calls)}" for profile, calls in members
+    )
     # The latencies may cover different parts of a call. The sum is named for the one that covers least.
     basis = narrowest_basis(profile.latency_basis or "layers" for profile, _ in members)
     total_ms = result.sum_over_round(turns, attrgetter("latency_ms")) or 0
-    text = f"{timed_as(total_ms, basis)}, in one turn of {names}"
+    text = f"{time_with_basis(total_ms, basis)}, in one turn of {names}"
     if result.turn_ms:  # the user timed the whole turn
         text += f". The whole turn takes {millis(result.turn_ms)} ms."
     return text
@@ -260,7 +262,7 @@ def reconciliation(subgraph: Subgraph) -> str:
     return f"{share} of the C7x's time lies outside the layers{mean}, in {_GAP_CAUSES[check.reference]}{lost}."
 
 
-def totals_checked(subgraph: Subgraph) -> str:
+def totals_and_id_check(subgraph: Subgraph) -> str:
     """The layers' cycles, the network's cycles with their source, and whether the ids match the model."""
     check = subgraph.reconciliation
     network_total = ""
@@ -271,7 +273,7 @@ def totals_checked(subgraph: Subgraph) -> str:
     return f"{layers}{network_total}.{match[subgraph.model_match]}"
 
 
-def share_note(profiles: Iterable[Profile]) -> str | None:
+def missing_rows_note(profiles: Iterable[Profile]) -> str | None:
     complete = all(profile.complete for profile in profiles)
     return None if complete else "Rows are missing, so shares count only the rows that were found."
 
@@ -361,7 +363,7 @@ def ddr_traffic(profile: Profile) -> str | None:
         text += f", or {rate:,.2f} GB/s"
     if profile.ddr_implausible_mb:  # the part of the compiler's estimate that the layers' shapes contradict
         text += f"; leaves out an implausible {_megabytes(profile.ddr_implausible_mb)}"
-    return titled(profile, text)
+    return with_network_name(profile, text)
 
 
 def layer_traffic(layer: Layer) -> str | None:
@@ -403,14 +405,16 @@ def compiler_total(profile: Profile) -> str | None:
     text = f"estimates {ms(cycles, profile)} ms in result.yaml"
     if profile.origin.measured and profile.complete:
         text += f"; the layers took {profile.total_cycles / cycles:.2f} times that"
-    return titled(profile, text)
+    return with_network_name(profile, text)
 
 
 def batch(profile: Profile) -> str | None:
     """How a batch runs, for a call that has several items."""
     if profile.conditions.rounds_unknown:  # the batch runs in several rounds, but its size is unknown
         missing = "Without *_tidl_io_1.bin, which has the batch size, the other items count as outside the layers"
-        return titled(profile, f"each core runs one item at a time, and the trace times only one item. {missing}.")
+        return with_network_name(
+            profile, f"each core runs one item at a time, and the trace times only one item. {missing}."
+        )
     if (profile.batch or 1) == 1:
         return None
     text = f"{profile.batch} items a call"
@@ -422,15 +426,15 @@ def batch(profile: Profile) -> str | None:
     if one_item_a_core or rounds > 1:
         cores = plural(profile.cores_used, "core")
         text += f". They run on {cores} in {plural(rounds, 'round')}, and the trace times one item."
-    return titled(profile, text)
+    return with_network_name(profile, text)
 
 
-def titled(profile: Profile, text: str) -> str:
+def with_network_name(profile: Profile, text: str) -> str:
     """The text after its network's name, in a report of several networks; otherwise the text alone."""
     return f"{profile.title}: {text}" if profile.title else text
 
 
-def call(profile: Profile, audience: Audience) -> str:
+def call_heading(profile: Profile, audience: Audience) -> str:
     """The heading over the parts of a call, with the call's time and its source where it was timed."""
     heading = f"Where a call of {profile.title} went" if profile.title else "Where the call went"
     if not (profile.call and profile.call.wall_source):
@@ -480,7 +484,7 @@ def saving_in_ms(finding: Finding) -> str | None:
     return f"{span} or more" if finding.may_save_more else span
 
 
-def needs(finding: Finding) -> str | None:
+def effort_needed(finding: Finding) -> str | None:
     """What it takes to make a change, as in `a recompile`. None for a question."""
     if not finding.needs:
         return None
@@ -509,12 +513,12 @@ def operation(layer: Layer) -> str | None:
 
 
 def finding_title(finding: Finding, result: Result) -> str:
-    return of_network(finding, result, finding.title)
+    return with_network_of_finding(finding, result, finding.title)
 
 
-def of_network(finding: Finding, result: Result, text: str) -> str:
+def with_network_of_finding(finding: Finding, result: Result, text: str) -> str:
     """The text after the name of the finding's network, where the report has several."""
-    return text if finding.network is None else titled(result.profiles[finding.network], text)
+    return text if finding.network is None else with_network_name(result.profiles[finding.network], text)
 
 
 def subgraph_name(subgraph: Subgraph, result: Result) -> str:
@@ -528,7 +532,7 @@ def redaction(result: Result) -> str | None:
     return f"Redacted: {redaction_level_named(result.redaction).description}."
 
 
-def hint(result: Result, audience: Audience) -> str | None:
+def missing_input_hint(result: Result, audience: Audience) -> str | None:
     """Advice on the one input that would add most to the report."""
     if not (result.layers and result.origin.measured) or result.hides_architecture:
         return None

@@ -14,9 +14,9 @@ from tidlperf.units import comma_list, plural
 from tidlperf.views import changes, grids, phrases
 from tidlperf.views.application import stage_grid
 from tidlperf.views.commands import ticket_command
-from tidlperf.views.document import TOP, Block, Document, Grid, Line, View
+from tidlperf.views.document import DEFAULT_TOP_LAYERS, Block, Document, Grid, Line, View
 from tidlperf.views.layer import layer_document
-from tidlperf.views.summary import Summary, details, summary_of
+from tidlperf.views.summary import Summary, detail_lines, summary_of
 
 
 class _Amounts(Struct, frozen=True, kw_only=True):
@@ -31,10 +31,12 @@ class _Amounts(Struct, frozen=True, kw_only=True):
 
 
 _EVERYTHING = _Amounts(alerts=None, changes=None, explained=None, experiments=None, networks=50, layers=None)
-_IN_A_TICKET = _Amounts(alerts=6, changes=5, explained=changes.EXPLAINED, experiments=0, networks=6, layers=TOP)
+_IN_A_TICKET = _Amounts(
+    alerts=6, changes=5, explained=changes.MOST_CHANGES_EXPLAINED, experiments=0, networks=6, layers=DEFAULT_TOP_LAYERS
+)
 # From the longest to the shortest. A first screen tries each in turn, until it fits the terminal.
 FIRST_SCREENS = (
-    _Amounts(alerts=6, changes=5, explained=2, experiments=2, networks=3, layers=TOP),
+    _Amounts(alerts=6, changes=5, explained=2, experiments=2, networks=3, layers=DEFAULT_TOP_LAYERS),
     _Amounts(alerts=6, changes=5, explained=2, experiments=2, networks=3, layers=7),
     _Amounts(alerts=6, changes=4, explained=1, experiments=2, networks=2, layers=5),
     _Amounts(alerts=4, changes=3, explained=1, experiments=1, networks=1, layers=3),
@@ -53,9 +55,9 @@ def report_document(result: Result, view: View) -> Document:
     in_full = view.verbose or view.audience is Audience.TICKET
     amounts = _amounts(view)
     summary = summary_of(result, view.audience, amounts.alerts)
-    more_facts = details(result) if in_full else []
+    more_facts = detail_lines(result) if in_full else []
     blocks: Document = [
-        [Line(" · ".join([summary.title, *summary.subtitle]), "title"), *summary.invalid],
+        [Line(" · ".join([summary.title, *summary.subtitle]), "title"), *summary.invalid_alerts],
         [*summary.from_the_sender],
         *_answer_blocks(summary, more_facts),
         *_advice_blocks(result, view, amounts, in_full=in_full),
@@ -64,7 +66,7 @@ def report_document(result: Result, view: View) -> Document:
     ]
     if in_full or not result.subgraphs:  # with no layers, these blocks are all that there is to show
         blocks += _outside_the_layers(result, view.audience, in_full=in_full)
-    notes = [phrases.hint(result, view.audience)]
+    notes = [phrases.missing_input_hint(result, view.audience)]
     if not in_full:
         notes.append(_what_is_left_out(result, view, amounts))
     blocks.append([Line(note, "dim") for note in notes if note])
@@ -74,7 +76,7 @@ def report_document(result: Result, view: View) -> Document:
 def _amounts(view: View) -> _Amounts:
     if view.audience is Audience.TICKET:
         return _IN_A_TICKET
-    return _EVERYTHING if view.verbose else FIRST_SCREENS[view.shortened]
+    return _EVERYTHING if view.verbose else FIRST_SCREENS[view.brevity_level]
 
 
 def _answer_blocks(summary: Summary, more_facts: list[Line]) -> Iterator[Block]:
@@ -91,8 +93,8 @@ def _answer_blocks(summary: Summary, more_facts: list[Line]) -> Iterator[Block]:
     if summary.verdict:
         block.append(summary.verdict.line)
     block += summary.lateness
-    if summary.where:  # the parts of the latency
-        block.append(Line(" · ".join(part.text for part in summary.where), label="Where"))
+    if summary.latency_parts:
+        block.append(Line(" · ".join(part.text for part in summary.latency_parts), label="Where"))
     yield [*block, *summary.facts, *more_facts, *summary.warnings]
 
 
@@ -100,8 +102,8 @@ def _advice_blocks(result: Result, view: View, amounts: _Amounts, *, in_full: bo
     """The changes and experiments. Questions for TI follow in a full report, or where there is no change."""
     block: Block = [changes.change_grid(result, amounts.changes)] if result.fixable_findings else []
     for change in result.fixable_findings[: amounts.explained]:
-        block += changes.how_to(result, change, view.audience)
-    block += changes.outlook(result)
+        block += changes.evidence_and_advice(result, change, view.audience)
+    block += changes.budget_plan_lines(result)
     block += changes.experiment_lines(result, view, amounts.experiments, with_reasons=in_full)
     if in_full:
         yield block
@@ -110,7 +112,7 @@ def _advice_blocks(result: Result, view: View, amounts: _Amounts, *, in_full: bo
         yield block
     else:
         block += changes.question_lines(result, most=1)
-        yield block or [*changes.no_advice(result)]
+        yield block or [*changes.no_advice_lines(result)]
 
 
 def _network_blocks(result: Result, view: View, amounts: _Amounts, *, in_full: bool) -> Iterator[Block]:
@@ -156,7 +158,7 @@ def _outside_the_layers(result: Result, audience: Audience, *, in_full: bool) ->
     """The blocks on the parts of the call, the nodes on Arm, and the threads."""
     for profile in result.profiles:
         if in_full and profile.call and profile.call.wall_ms:
-            yield [Line(phrases.call(profile, audience), "heading"), grids.call(profile.call)]
+            yield [Line(phrases.call_heading(profile, audience), "heading"), grids.call_parts(profile.call)]
     # The Arm nodes get a table if any was timed. A full report also lists them if only their operators are known.
     if any(node.ms is not None or (in_full and node.op) for node in result.arm_nodes):
         yield [grids.arm_nodes(result, _MOST_ARM_NODES if in_full else _ARM_NODES_ON_FIRST_SCREEN)]

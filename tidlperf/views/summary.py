@@ -13,9 +13,9 @@ from tidlperf.profile.result import MEDIAN, Question, Result, at_percentile
 from tidlperf.units import gmacs_text, layer_list, per_second, plural, short_millis
 from tidlperf.views import grids, phrases
 from tidlperf.views.application import frame_line
-from tidlperf.views.budget import Verdict, late_frames, lateness_lines, verdict_of
+from tidlperf.views.budget import BudgetVerdict, late_frames_by_cause, lateness_lines, verdict_of
 from tidlperf.views.builds import accuracies
-from tidlperf.views.document import CONTINUED, Alert, Grid, Line
+from tidlperf.views.document import BLANK_LABEL, Alert, Grid, Line
 from tidlperf.views.sharing import sharing_grid
 
 TimeKind = Literal["layers", "other-c7x", "copies", "printing", "arm-nodes", "rest"]
@@ -55,16 +55,16 @@ class Summary(Struct, frozen=True, kw_only=True):
 
     title: str
     subtitle: list[str]
-    invalid: list[Alert]  # the warnings that the figures cannot be taken at face value
+    invalid_alerts: list[Alert]  # the warnings that the figures cannot be taken at face value
     from_the_sender: list[Line]  # what the sender wrote, in a report from a ticket
     application: list[Line]
     latency: Latency | None  # in a report of one network
     networks: Grid | None  # in a report of several networks
     figures: list[Line]  # the MACs where there is no latency, or the notes under the table of networks
     sharing: Grid | None  # each network's load on its core
-    verdict: Verdict | None
+    verdict: BudgetVerdict | None
     lateness: list[Line]  # why frames are late, and the load on each core
-    where: list[TimePart]  # the parts of the latency
+    latency_parts: list[TimePart]
     facts: list[Line]  # only those that bear on the figures above
     warnings: list[Alert]
 
@@ -80,8 +80,8 @@ def summary_of(result: Result, audience: Audience, most_alerts: int | None) -> S
     return Summary(
         title=title,
         subtitle=subtitle,
-        invalid=phrases.alerts(invalid, audience, most_alerts),
-        from_the_sender=question(result),
+        invalid_alerts=phrases.alerts(invalid, audience, most_alerts),
+        from_the_sender=sender_lines(result),
         application=frame_line(result, audience),
         latency=_latency(result, only, only.latency) if only and only.latency else None,
         networks=None if only else grids.networks(result),
@@ -89,19 +89,19 @@ def summary_of(result: Result, audience: Audience, most_alerts: int | None) -> S
         sharing=sharing_grid(result) if result.sharing else None,
         verdict=verdict_of(result, audience, latency_is_shown=True),
         lateness=lateness_lines(result, audience),
-        where=_latency_parts(only) if only else [],
+        latency_parts=_latency_parts(only) if only else [],
         facts=list(_facts(result)),
         warnings=phrases.alerts(others, audience, most_alerts),
     )
 
 
-def question(result: Result) -> list[Line]:
+def sender_lines(result: Result) -> list[Line]:
     """The lines on what the sender of a ticket wrote and left out. Empty for any other report."""
     asked = result.question or Question()
     written = [line.strip() for line in (asked.note or "").splitlines() if line.strip()]
     if asked.layers:
         written.append(f"It is about {layer_list(asked.layers)}.")
-    lines = [Line(text, label=CONTINUED if number else "Question") for number, text in enumerate(written)]
+    lines = [Line(text, label=BLANK_LABEL if number else "Question") for number, text in enumerate(written)]
     if asked.sdk:
         lines.append(Line(asked.sdk, label="SDK"))
     if left_out := phrases.redaction(result):
@@ -175,7 +175,7 @@ def _latency_notes(result: Result) -> list[Line]:
     covered = [Line(f"Each latency covers {' or '.join(bases)}.", "dim")] if bases else []
     # Where the networks have rates, the table of loads (`sharing`) is shown instead of these sums.
     together = [turns for turns in result.rounds if len(turns.networks) > 1 and not result.sharing]
-    return [*covered, *(Line(phrases.in_turns(turns, result), label="Together") for turns in together)]
+    return [*covered, *(Line(phrases.round_latency(turns, result), label="Together") for turns in together)]
 
 
 def _latency_parts(profile: Profile) -> list[TimePart]:
@@ -223,12 +223,15 @@ def _fact_texts(result: Result) -> Iterator[tuple[str, str | None]]:
         yield "DDR", phrases.ddr_traffic(only)
         if only.environment.bench_inputs:
             yield "Start-up", phrases.start_up(only)
-        yield "Measured", phrases.stored_call(only)
+        yield "Measured", phrases.earlier_call_time_note(only)
     for profile in result.profiles:
         if profile.accuracy:
-            yield "Accuracy", phrases.titled(profile, f"{', '.join(accuracies(profile.accuracy))} (from result.yaml)")
+            yield (
+                "Accuracy",
+                phrases.with_network_name(profile, f"{', '.join(accuracies(profile.accuracy))} (from result.yaml)"),
+            )
     yield from (("Batch", phrases.batch(profile)) for profile in result.networks)
-    if late_frames(result):  # the lines on late frames already name the outliers
+    if late_frames_by_cause(result):  # the lines on late frames already name the outliers
         return
     for subgraph in result.subgraphs:
         outliers = phrases.outliers(subgraph, result.profile_of(subgraph))
@@ -245,13 +248,16 @@ def _totals_that_differ(result: Result) -> list[str]:
     return [f"Subgraph {subgraph.index + 1}: {phrases.reconciliation(subgraph)}" for subgraph in gaps[:_MOST_GAPS]]
 
 
-def details(result: Result) -> list[Line]:
+def detail_lines(result: Result) -> list[Line]:
     """The facts that a first screen has no room for."""
     lines: list[tuple[str, str | None]] = []
     if len(result.subgraphs) == 1 and result.origin.has_times:
         (subgraph,) = result.subgraphs
         (profile,) = result.networks
-        lines += [("Cycles", phrases.cycles_checked(subgraph, profile)), ("Frames", phrases.spread(subgraph, profile))]
+        lines += [
+            ("Cycles", phrases.cycles_against_total(subgraph, profile)),
+            ("Frames", phrases.spread(subgraph, profile)),
+        ]
     estimates = [phrases.compiler_total(profile) for profile in result.networks]
     lines.append(("Compiler", ". ".join(text for text in estimates if text)))
     if only := result.sole_profile:

@@ -43,7 +43,7 @@ def bar(length: float, width: int, mark: float | None = None, *, unicode: bool =
     return drawn[:mark_column].ljust(mark_column) + ("┃" if unicode else "|") + beyond
 
 
-def heights(series: Sequence[float | None]) -> list[float | None]:
+def scaled_heights(series: Sequence[float | None]) -> list[float | None]:
     """The values scaled from 0 to 1.
 
     The scale spans at least a fifth of the largest value, so that mere noise is drawn as a flat line.
@@ -56,7 +56,7 @@ def heights(series: Sequence[float | None]) -> list[float | None]:
 
 def spark(series: Sequence[float | None], width: int, *, unicode: bool = True) -> str:
     """A sparkline. With more points than letters, each letter is the median of a few."""
-    levels = heights(series)
+    levels = scaled_heights(series)
     letters = "▁▂▃▄▅▆▇█" if unicode else "_.-~^"
     count = min(width, len(series))
     line = ""
@@ -83,7 +83,7 @@ def width_of(text: str) -> int:
     return width
 
 
-def keep_end(text: str, width: int, ellipsis: str = ELLIPSIS) -> str:
+def truncate_start(text: str, width: int, ellipsis: str = ELLIPSIS) -> str:
     """The text cut to `width` columns by dropping its beginning, since names differ at their ends.
 
     An indent is kept, up to half of the width.
@@ -93,14 +93,14 @@ def keep_end(text: str, width: int, ellipsis: str = ELLIPSIS) -> str:
     unindented = text.lstrip(" \xa0")
     indent = text[: min(len(text) - len(unindented), width // 2)]
     if indent:
-        return indent + keep_end(unindented, width - len(indent), ellipsis)
+        return indent + truncate_start(unindented, width - len(indent), ellipsis)
     tail = text[-width:]
     while tail and width_of(tail) + len(ellipsis) > width:
         tail = tail[1:]
     return ellipsis + tail
 
 
-class Names:
+class ShortNames:
     """Short names for one network's layers.
 
     `MobilenetV2/expanded_conv_4/project/BatchNorm/FusedBatchNormV3` is `project` in a box for its section, and
@@ -119,7 +119,7 @@ class Names:
         # How many of those cut names end with each sequence of parts.
         self._endings = Counter(parts[start:] for parts in self._distinctive.values() for start in range(len(parts)))
 
-    def alone(self, name: str) -> str:
+    def short_name(self, name: str) -> str:
         """The short name for a row among layers of any section."""
         if len(name) <= _SHORT_ENOUGH:
             return printable(name)
@@ -136,18 +136,18 @@ class Names:
             start = len(parts) - 1
         return printable("/".join(parts[start:]))
 
-    def inside(self, name: str, section: str | None) -> str:
+    def short_name_in_section(self, name: str, section: str | None) -> str:
         """The short name for a place that already shows the section's name."""
         parts = self._distinctive_parts(name)
         section_parts = _parts(section or "")
         if not section_parts:
-            return self.alone(name)
+            return self.short_name(name)
         for start in range(len(self._root) + 1):  # a section's name may leave out the root that all names share
             end = start + len(section_parts)
             if parts[start:end] == section_parts:
                 # If nothing follows the section's name, use the last part of the whole name.
                 return printable("/".join(parts[end:] or _parts(name)[-1:]))
-        return self.alone(name)
+        return self.short_name(name)
 
     def _distinctive_parts(self, name: str) -> _Parts:
         return self._distinctive.get(_parts(name), _parts(name))
@@ -168,6 +168,6 @@ def _unique_beginning(parts: _Parts, beginnings: Counter[_Parts]) -> _Parts:
     return parts
 
 
-def local_name(name: str, parent: str | None) -> str:
+def without_parent_prefix(name: str, parent: str | None) -> str:
     """A section's name, without its parent's name at the start."""
     return name.removeprefix(f"{parent}/") if parent else name

@@ -97,9 +97,9 @@ def model_explorer(result: Result) -> str:
         names_of_unnamed.get(target, target): {"value": round(_ms(layers), _DIGITS)}
         for target, layers in by_node.layers.items()
     }
-    last_shade = len(palette.HEAT) - 1
+    last_shade = len(palette.HEAT_SHADES) - 1
     gradient = [
-        {"stop": round(place / last_shade, 3), "bgColor": shade.fill} for place, shade in enumerate(palette.HEAT)
+        {"stop": round(place / last_shade, 3), "bgColor": shade.fill} for place, shade in enumerate(palette.HEAT_SHADES)
     ]
     graph = by_node.onnx.name if by_node.onnx else _TFLITE_GRAPH
     return json.dumps({graph: {"name": result.origin.unit, "results": results, "gradient": gradient}}, indent=1) + "\n"

@@ -40,18 +40,18 @@ class Box(Struct, frozen=True, dict=True):
         return sum(map(_share, self.layers))
 
     @cached_property
-    def path(self) -> SectionPath:
+    def common_section_path(self) -> SectionPath:
         """The sections that all its layers lie in."""
         return common_path_prefix({self.paths[layer.section] for layer in self.layers})
 
     @property
-    def sizes(self) -> Counter[str]:
+    def layer_count_by_section(self) -> Counter[str]:
         """How many of its layers each section has."""
         return Counter(name for layer in self.layers for name in self.paths[layer.section])
 
     def by_section(self) -> list["Box"]:
         """The box divided at each change of section, one level below the sections that all its layers share."""
-        depth = len(self.path)
+        depth = len(self.common_section_path)
         runs = groupby(self.layers, key=lambda layer: self.paths[layer.section][depth : depth + 1])
         return self.split(list(run) for _, run in runs)
 
@@ -84,7 +84,7 @@ def overview_boxes(subgraphs: Sequence[Box]) -> list[Box]:
     boxes = []
     for whole in subgraphs:
         # A subgraph that lies inside one section starts as one box. Any other starts as its outermost sections.
-        boxes += [whole] if whole.path else whole.by_section()
+        boxes += [whole] if whole.common_section_path else whole.by_section()
     while box := _next_to_open(boxes):
         place = next(place for place, candidate in enumerate(boxes) if candidate is box)
         boxes[place : place + 1] = box.opened()
@@ -129,11 +129,11 @@ def _with_neighbours_joined(boxes: list[Box]) -> list[Box]:
     siblings are joined. Siblings are boxes inside the same section.
     """
     all_layers = [layer for box in boxes for layer in box.layers]
-    section_sizes = replace(boxes[0], layers=all_layers).sizes
+    section_sizes = replace(boxes[0], layers=all_layers).layer_count_by_section
 
     def enclosing_sections(box: Box) -> SectionPath:
         """The sections that hold this box and other layers too."""
-        return tuple(name for name in box.path if section_sizes[name] > len(box.layers))
+        return tuple(name for name in box.common_section_path if section_sizes[name] > len(box.layers))
 
     parents = list(map(enclosing_sections, boxes))
     # Far too many boxes means many similar blocks, which say little one by one. Then any neighbours may be joined, all
@@ -159,7 +159,7 @@ def _with_neighbours_joined(boxes: list[Box]) -> list[Box]:
     return boxes
 
 
-def is_wired(subgraph: Subgraph) -> bool:
+def has_known_edges(subgraph: Subgraph) -> bool:
     """Whether the edges between the subgraph's layers are known."""
     return any(layer.inputs for layer in subgraph.layers_in_model_order)
 
@@ -169,7 +169,7 @@ def _with_removed_in_place(layers: Sequence[AnyLayer]) -> list[AnyLayer]:
 
     A removed layer's id is made up, so sorting by id does not put it in its place.
     """
-    removed_after = {layer.follows: layer for layer in layers if isinstance(layer, RemovedLayer)}
+    removed_after = {layer.previous_layer_id: layer for layer in layers if isinstance(layer, RemovedLayer)}
     ordered: list[AnyLayer] = []
 
     def add_removed_after(layer_id: int | None) -> None:
@@ -191,7 +191,7 @@ def drawing_order(subgraph: Subgraph, paths: Mapping[str | None, SectionPath]) -
     So a layer that TIDL runs early, such as the start of a detection head, waits for the rest of its section.
     """
     layers = {layer.id: layer for layer in subgraph.layers_in_model_order}
-    if not is_wired(subgraph):
+    if not has_known_edges(subgraph):
         # With no edges known, use the execution order, or else the ids. Untimed inputs and outputs are left out.
         rows = (layer for layer in layers.values() if isinstance(layer, Layer) or layer.type != layer_types.DATA)
         return _with_removed_in_place(sorted(rows, key=lambda layer: (layer.position or 0, layer.id)))

@@ -16,9 +16,9 @@ from tidlperf.profile.types import Layer, LayerKey, Subgraph
 from tidlperf.records import recast
 from tidlperf.units import signed_ms, signed_percent
 from tidlperf.views import palette
-from tidlperf.views.columns import in_order
+from tidlperf.views.columns import in_execution_order
 from tidlperf.views.drawing import Legend, Swatch
-from tidlperf.views.graph.boxes import is_wired
+from tidlperf.views.graph.boxes import has_known_edges
 from tidlperf.views.graph.types import NodeStyle, RemovedLayer
 
 _LEAST_EMPHASIS = 0.01  # so that even a small change is drawn in bold
@@ -56,7 +56,7 @@ class Merged(Struct, frozen=True):
     before_ms: float  # the older build's total, against which a change is sized
     sections: dict[frozenset[LayerKey], Verdict]  # each section's verdict, by the keys of its layers
 
-    def standing_out(self) -> list[LayerKey]:
+    def notable_layer_keys(self) -> list[LayerKey]:
         return [key for key, change in self.changes.items() if change.is_worth_showing]
 
     def style_of(self, layers: Sequence[Layer]) -> NodeStyle:
@@ -74,15 +74,15 @@ class Merged(Struct, frozen=True):
         # Proving a section's change needs fewer frames than proving a layer's, so only the section may have a verdict.
         section_verdict = self.sections.get(newer_keys)
         if section_verdict and section_verdict in _BOX_FILLS and len(layers) > 1:
-            return NodeStyle(_BOX_FILLS[section_verdict], line=f"change {delta_text}", change_ms=largest_ms)
+            return NodeStyle(_BOX_FILLS[section_verdict], change_text=f"change {delta_text}", change_ms=largest_ms)
         if not standing_out:
-            return NodeStyle(palette.PLAIN, line=f"change {delta_text}" if compared else None)
+            return NodeStyle(palette.PLAIN, change_text=f"change {delta_text}" if compared else None)
         if len(layers) > 1:
             proven = [change for change in standing_out if change.verdict != "unknown"]
             # If any changes are proven, only those decide between slower and faster.
             word = _direction(sum(change.delta_ms for change in proven or standing_out), proven=bool(proven))
             line = f"change {delta_text}" if proven else f"change {delta_text}, unproven"
-            return NodeStyle(_BOX_FILLS[word], line=line, change_ms=largest_ms)
+            return NodeStyle(_BOX_FILLS[word], change_text=line, change_ms=largest_ms)
         word = _word_for(standing_out[0])
         ratio = signed_percent(standing_out[0].change)
         line = f"{word} {delta_text} ({ratio})" if ratio else f"{word} {delta_text}"
@@ -91,7 +91,7 @@ class Merged(Struct, frozen=True):
 
     def legend(self) -> Legend:
         """A legend of only the colours that the graph uses."""
-        used = {_word_for(self.changes[key]) for key in self.standing_out()}
+        used = {_word_for(self.changes[key]) for key in self.notable_layer_keys()}
         swatches = [Swatch(fill, word) for word, fill in _FILLS.items() if word in used]
         swatches += (
             Swatch(_BOX_FILLS[word], f"{word} section")
@@ -101,7 +101,7 @@ class Merged(Struct, frozen=True):
         return Legend(None, [*swatches, Swatch(palette.PLAIN, "no change seen")])
 
 
-def merged(diff: DiffResult) -> Merged:
+def merge_builds(diff: DiffResult) -> Merged:
     """Both sides of a diff as one report, which one graph can draw."""
     profiles = list(diff.after.profiles)
     changes: dict[LayerKey, LayerChange] = {}
@@ -157,11 +157,11 @@ def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], section
     `ids` maps the older's ids to those in the graph, and `sections` names the newer build's sections.
     """
     removed_ids = {layer.id for layer in older.layers if ids[layer.id] not in newer.layers_by_id}
-    order = [layer.id for layer in in_order(older.layers)]
+    order = [layer.id for layer in in_execution_order(older.layers)]
     predecessors = {second: ids[first] for first, second in pairwise(order)}
     # Keep the older build's edges only if the newer build's edges are known too. Otherwise those few edges would look
     # like the whole topology.
-    ids_with_edges = ids if is_wired(newer) else {}
+    ids_with_edges = ids if has_known_edges(newer) else {}
 
     def as_removed(layer: Layer) -> RemovedLayer:
         return recast(
@@ -169,7 +169,7 @@ def _with_removed(older: Subgraph, newer: Subgraph, ids: dict[int, int], section
             RemovedLayer,
             id=ids[layer.id],
             old_id=layer.id,
-            follows=predecessors.get(layer.id),
+            previous_layer_id=predecessors.get(layer.id),
             key=LayerKey(newer.index, ids[layer.id]),
             network=newer.network,
             inputs=tuple(ids[source] for source in layer.inputs or () if source in ids_with_edges),

@@ -10,7 +10,7 @@ from msgspec import Struct
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import LayerKey
 from tidlperf.views.graph.selection import PartViews, overview
-from tidlperf.views.graph.timed import Labeller, is_an_end
+from tidlperf.views.graph.timed import Labeller, is_input_or_output
 from tidlperf.views.graph.types import GraphNode, GraphView
 
 MOST_LAYERS_IN_A_DRAWING = 60
@@ -23,7 +23,7 @@ class Diagram(Struct, frozen=True):
     title: str
     view: GraphView
     parent: str | None  # the id of the diagram that this one is opened from
-    targets: dict[str, str]  # for a node's key, the id of what a click on that node selects
+    click_targets: dict[str, str]  # for a node's key, the id of what a click on that node selects
 
 
 class Selectable(Struct, frozen=True):
@@ -38,20 +38,20 @@ class Selectable(Struct, frozen=True):
 class DiagramSet:
     """The diagrams of one page, the overview first; and its selectable parts, the sections first."""
 
-    def __init__(self, result: Result, labeller: Labeller, featured: Sequence[LayerKey] | None = None) -> None:
+    def __init__(self, result: Result, labeller: Labeller, listed_in_boxes: Sequence[LayerKey] | None = None) -> None:
         """Choose all the diagrams now, since the script in the page cannot lay out a graph.
 
-        `featured` are the layers to list by name inside their boxes. By default, those are the slowest.
+        `listed_in_boxes` are the layers to list by name inside their boxes. By default, those are the slowest.
         """
         self.diagrams: list[Diagram] = []
         self.parts: list[Selectable] = []
-        self.homes: dict[LayerKey, Diagram] = {}  # for each layer, a diagram that draws it as a node of its own
+        self.diagram_by_layer: dict[LayerKey, Diagram] = {}  # one that draws it as a node of its own
         self.has_every_layer = len(result.layers) <= MOST_LAYERS_IN_A_PAGE
-        self._featured = featured
+        self._listed_in_boxes = listed_in_boxes
         self._part_views = PartViews(result)
         self._part_by_keys: dict[Keys, Selectable] = {}
         self._single_layers: dict[str, Keys] = {}  # by a diagram's id: the layers that it draws as nodes of their own
-        whole_model = self._add_diagram("Whole model", overview(result, featured), parent=None)
+        whole_model = self._add_diagram("Whole model", overview(result, listed_in_boxes), parent=None)
         self._add_sections(result, whole_model)
         self._add_boxes(labeller)
 
@@ -67,13 +67,12 @@ class DiagramSet:
         """Make each box of each diagram clickable. A box gets a new part, unless one has the same layers already."""
         # A new part may append a diagram to this list. The loop then visits that diagram's boxes too.
         for diagram in self.diagrams:
-            # `is_an_end` leaves out the nodes that group a subgraph's inputs or outputs.
-            boxes = [node for node in diagram.view.nodes if len(node.layers) > 1 and not is_an_end(node)]
+            boxes = [node for node in diagram.view.nodes if len(node.layers) > 1 and not is_input_or_output(node)]
             for box in boxes:
                 keys = _keys(box)
                 if keys not in self._part_by_keys:
                     self._add_part(f"box-{len(self.parts)}", labeller.title(box), keys, diagram.id)
-                diagram.targets[box.key] = self._part_by_keys[keys].id
+                diagram.click_targets[box.key] = self._part_by_keys[keys].id
 
     def _add_part(self, part_id: str, title: str, keys: Keys, parent: str) -> Selectable:
         part = Selectable(part_id, title, keys, self._diagram_for(title, keys, parent))
@@ -91,13 +90,13 @@ class DiagramSet:
         if not self.has_every_layer:  # the model is so large that only its overview is drawn
             return parent
         # Reuse a diagram that draws each of these layers as its own node. Any one layer will do to look it up.
-        home = self.homes.get(min(keys))
+        home = self.diagram_by_layer.get(min(keys))
         if home and keys <= self._single_layers[home.id]:
             return home.id
         if len(keys) <= MOST_LAYERS_IN_A_DRAWING:
-            view = self._part_views.layers(title, keys)
+            view = self._part_views.view_of_layers(title, keys)
         else:
-            view = self._part_views.boxes(title, keys, MOST_LAYERS_IN_A_DRAWING, self._featured)
+            view = self._part_views.view_of_boxes(title, keys, MOST_LAYERS_IN_A_DRAWING, self._listed_in_boxes)
         return self._add_diagram(title, view, parent).id
 
     def _add_diagram(self, title: str, view: GraphView, parent: str | None) -> Diagram:
@@ -109,9 +108,9 @@ class DiagramSet:
         single_layers = frozenset(node.layers[0].key for node in view.nodes if len(node.layers) == 1)
         self._single_layers[diagram.id] = single_layers
         for key in single_layers:
-            # A layer is best shown among single layers, so replace a home diagram that has boxes (`folded`).
-            if key not in self.homes or self.homes[key].view.folded:
-                self.homes[key] = diagram
+            # A layer is best shown among single layers, so replace a diagram that has boxes.
+            if key not in self.diagram_by_layer or self.diagram_by_layer[key].view.has_boxes:
+                self.diagram_by_layer[key] = diagram
         return diagram
 
 

@@ -1,7 +1,7 @@
 """What a graph draws: the overview by section, every layer, or the layers of one part; and what connects them.
 
-A box is a node of several layers, and its `featured` layers are listed by name inside it. A frame is the outline drawn
-around a section's nodes. A stub is a note that stands for a node drawn far away, or not at all.
+A box is a node of several layers. A frame is the outline drawn around a section's nodes. A stub is a note that
+stands for a node drawn far away, or not at all.
 """
 
 from collections import Counter
@@ -17,12 +17,12 @@ from tidlperf.model.types import Shape
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Result
 from tidlperf.profile.types import AnyLayer, ArmNode, Layer, LayerKey, SectionPath
-from tidlperf.views.graph.boxes import Box, drawing_order, is_wired, overview_boxes, part_boxes
+from tidlperf.views.graph.boxes import Box, drawing_order, has_known_edges, overview_boxes, part_boxes
 from tidlperf.views.graph.types import ArmGroup, Edge, GraphNode, GraphView, RemovedLayer, Stub
 
 DRAWN_WHOLE = 16  # a model of up to this many layers is drawn without boxes
 _SLOWEST_SHOWN = 8
-# A featured layer takes at least this fraction of the slowest layer's time, and this many times the mean.
+# A layer listed in its box takes at least this fraction of the slowest one's time, and this many times the mean.
 _LEAST_OF_THE_SLOWEST, _LEAST_TIMES_MEAN = 1 / 6, 1.5
 _SHOWN_IN_A_BOX = 3
 _MOST_NODES_IN_FRAMES = 200  # frames slow a layout down
@@ -33,22 +33,22 @@ _SHORT_SPAN = 3
 _SPAN_FOR_ANY_GRAPH, _SPAN_FOR_A_NODE = 600, 3
 
 
-def overview(result: Result, featured: Sequence[LayerKey] | None = None) -> GraphView:
+def overview(result: Result, listed_in_boxes: Sequence[LayerKey] | None = None) -> GraphView:
     """The graph by sections, or of every layer if there are few.
 
-    `featured` are the layers to show inside their boxes, the most notable first. By default, the slowest.
+    `listed_in_boxes` are the layers to show inside their boxes, the most notable first. By default, the slowest.
     """
     if sum(len(subgraph.layers) + len(subgraph.untimed) for subgraph in result.subgraphs) <= DRAWN_WHOLE:
-        return every_layer(result)
+        return view_of_every_layer(result)
     nodes: list[GraphNode] = []
     for profile in result.networks:
-        featured_keys = _slowest(profile, profile.layers) if featured is None else featured
+        keys_to_list = _slowest(profile, profile.layers) if listed_in_boxes is None else listed_in_boxes
         subgraphs = _subgraph_boxes(profile)
         operator_boxes = [
             replace(subgraph_box, layers=list(filter(_is_operator, subgraph_box.layers))) for subgraph_box in subgraphs
         ]
         section_sizes = _sizes_by_network(result, subgraphs)[profile.number]
-        operator_nodes = _nodes(overview_boxes(operator_boxes), featured_keys, section_sizes)
+        operator_nodes = _nodes(overview_boxes(operator_boxes), keys_to_list, section_sizes)
         for subgraph_box in subgraphs:
             # Inputs and outputs are both Data layers. An input reads no other layer, and an output does.
             data_layers = [
@@ -62,10 +62,10 @@ def overview(result: Result, featured: Sequence[LayerKey] | None = None) -> Grap
     return _connected_view(result, nodes)
 
 
-def every_layer(result: Result) -> GraphView:
+def view_of_every_layer(result: Result) -> GraphView:
     subgraph_boxes = [subgraph_box for profile in result.profiles for subgraph_box in _subgraph_boxes(profile)]
     boxes = [replace(subgraph_box, layers=[layer]) for subgraph_box in subgraph_boxes for layer in subgraph_box.layers]
-    nodes = _nodes_by_network(result, boxes, featured=(), sizes=_sizes_by_network(result, subgraph_boxes))
+    nodes = _nodes_by_network(result, boxes, listed_in_boxes=(), sizes=_sizes_by_network(result, subgraph_boxes))
     return _connected_view(result, _in_frames_if_few(nodes))
 
 
@@ -84,21 +84,21 @@ class PartViews:
         }
         self._sizes = _sizes_by_network(result, self._subgraph_boxes)
 
-    def layers(self, title: str, keys: Collection[LayerKey]) -> GraphView:
+    def view_of_layers(self, title: str, keys: Collection[LayerKey]) -> GraphView:
         """The graph of these layers, with a stub for each neighbour."""
         boxes = [replace(box, layers=[layer]) for box in self._boxes_of(keys) for layer in box.layers]
-        return self._view(title, boxes, featured=())
+        return self._view(title, boxes, listed_in_boxes=())
 
-    def boxes(
-        self, title: str, keys: Collection[LayerKey], most_layers: int, featured: Sequence[LayerKey] | None
+    def view_of_boxes(
+        self, title: str, keys: Collection[LayerKey], most_layers: int, listed_in_boxes: Sequence[LayerKey] | None
     ) -> GraphView:
         """The graph of a part with too many layers to draw: its inner sections, or else even pieces."""
         boxes = [box for subgraph_box in self._boxes_of(keys) for box in part_boxes(subgraph_box, most_layers)]
         profile = self._result.profile_of(boxes[0].layers[0].key)
         timed_layers = [layer for layer in profile.layers if layer.key in keys]
-        if featured is None:
-            featured = _slowest(profile, timed_layers) if timed_layers else []
-        return self._view(title, boxes, featured)
+        if listed_in_boxes is None:
+            listed_in_boxes = _slowest(profile, timed_layers) if timed_layers else []
+        return self._view(title, boxes, listed_in_boxes)
 
     def _boxes_of(self, keys: Collection[LayerKey]) -> list[Box]:
         """These layers in drawing order, as one box for each subgraph."""
@@ -107,16 +107,16 @@ class PartViews:
             by_box.setdefault(number, []).append(self._subgraph_boxes[number].layers[place])
         return [replace(self._subgraph_boxes[number], layers=layers) for number, layers in by_box.items()]
 
-    def _view(self, title: str, boxes: Sequence[Box], featured: Sequence[LayerKey]) -> GraphView:
+    def _view(self, title: str, boxes: Sequence[Box], listed_in_boxes: Sequence[LayerKey]) -> GraphView:
         """The graph of these boxes, with a stub for each neighbour outside them."""
-        nodes = _in_frames_if_few(_nodes_by_network(self._result, boxes, featured, self._sizes))
+        nodes = _in_frames_if_few(_nodes_by_network(self._result, boxes, listed_in_boxes, self._sizes))
         stubs, stub_edges = self._wiring.neighbour_stubs(nodes)
         view = GraphView(
             nodes=tuple(nodes),
             edges=(*self._wiring.edges_among(nodes), *stub_edges),
             stubs=tuple(stubs),
-            without_topology=self._wiring.without_topology(nodes),
-            opened=title,
+            subgraphs_without_edges=self._wiring.subgraphs_without_edges(nodes),
+            opened_part=title,
         )
         return with_long_edges_as_stubs(view)
 
@@ -151,22 +151,22 @@ def _sizes_by_network(result: Result, subgraph_boxes: Sequence[Box]) -> dict[int
     """For each network's number: how many layers each of its sections has."""
     sizes: dict[int, Counter[str]] = {}
     for box in subgraph_boxes:
-        sizes.setdefault(result.subgraphs[box.subgraph].network, Counter()).update(box.sizes)
+        sizes.setdefault(result.subgraphs[box.subgraph].network, Counter()).update(box.layer_count_by_section)
     return sizes
 
 
 def _nodes_by_network(
-    result: Result, boxes: Sequence[Box], featured: Sequence[LayerKey], sizes: dict[int, Counter[str]]
+    result: Result, boxes: Sequence[Box], listed_in_boxes: Sequence[LayerKey], sizes: dict[int, Counter[str]]
 ) -> list[GraphNode]:
     """A node for each box, where the boxes may be of several networks."""
     nodes = []
     for network, its_boxes in groupby(boxes, key=lambda box: result.subgraphs[box.subgraph].network):
-        nodes += _nodes(list(its_boxes), featured, sizes[network])
+        nodes += _nodes(list(its_boxes), listed_in_boxes, sizes[network])
     return nodes
 
 
 def _in_frames_if_few(nodes: list[GraphNode]) -> list[GraphNode]:
-    return nodes if len(nodes) <= _MOST_NODES_IN_FRAMES else [replace(node, frames=()) for node in nodes]
+    return nodes if len(nodes) <= _MOST_NODES_IN_FRAMES else [replace(node, outlined_sections=()) for node in nodes]
 
 
 def _node_key(subgraph: int, layers: Sequence[AnyLayer]) -> str:
@@ -178,7 +178,7 @@ def _input_or_output_node(subgraph: int, layers: list[AnyLayer]) -> list[GraphNo
     return [GraphNode(key=_node_key(subgraph, layers), subgraph=subgraph, layers=tuple(layers))] if layers else []
 
 
-def _nodes(boxes: Sequence[Box], featured: Sequence[LayerKey], sizes: Counter[str]) -> list[GraphNode]:
+def _nodes(boxes: Sequence[Box], listed_in_boxes: Sequence[LayerKey], sizes: Counter[str]) -> list[GraphNode]:
     """A node for each box of one network. `sizes` has the number of layers in each of its sections."""
     framed = _framed_sections(boxes, sizes)
     nodes = []
@@ -186,18 +186,18 @@ def _nodes(boxes: Sequence[Box], featured: Sequence[LayerKey], sizes: Counter[st
         timed = {layer.key: layer for layer in box.layers if isinstance(layer, Layer)}
         listed_inside = []
         if len(box.layers) > 1:
-            listed_inside = [timed[key] for key in featured if key in timed][:_SHOWN_IN_A_BOX]
+            listed_inside = [timed[key] for key in listed_in_boxes if key in timed][:_SHOWN_IN_A_BOX]
         # Frames nest, so stop at the first section, from the outside in, that has no frame.
-        frames = tuple(takewhile(lambda name: name in framed, box.path))
+        frames = tuple(takewhile(lambda name: name in framed, box.common_section_path))
         nodes.append(
             GraphNode(
                 key=_node_key(box.subgraph, box.layers),
                 subgraph=box.subgraph,
                 layers=tuple(box.layers),
-                frames=frames,
-                section=box.path[-1] if box.path else None,
+                outlined_sections=frames,
+                section=box.common_section_path[-1] if box.common_section_path else None,
                 whole_sections=_whole_sections(box, sizes),
-                featured=tuple(listed_inside),
+                listed_layers=tuple(listed_inside),
             )
         )
     return nodes
@@ -206,7 +206,7 @@ def _nodes(boxes: Sequence[Box], featured: Sequence[LayerKey], sizes: Counter[st
 def _framed_sections(boxes: Sequence[Box], sizes: Counter[str]) -> set[str]:
     """The sections that get a frame: those drawn as several boxes in a row, with none of their layers elsewhere."""
     framed = set()
-    for path, run in _runs_by_section([box for box in boxes if box.path]):
+    for path, run in _runs_by_section([box for box in boxes if box.common_section_path]):
         section = path[-1]
         if len(run) > 1 and sum(len(box.layers) for box in run) == sizes[section]:
             framed.add(section)
@@ -218,7 +218,7 @@ def _runs_by_section(boxes: Sequence[Box], depth: int = 1) -> Iterator[tuple[Sec
 
     It covers the sections at `depth` and, by recursion, all those inside them.
     """
-    for (_, path), alike in groupby(boxes, key=lambda box: (box.subgraph, box.path[:depth])):
+    for (_, path), alike in groupby(boxes, key=lambda box: (box.subgraph, box.common_section_path[:depth])):
         if len(path) == depth:  # a shorter path means that these boxes lie in no section this deep
             run = list(alike)
             yield path, run
@@ -227,7 +227,7 @@ def _runs_by_section(boxes: Sequence[Box], depth: int = 1) -> Iterator[tuple[Sec
 
 def _whole_sections(box: Box, sizes: Counter[str]) -> tuple[str, ...]:
     """The outermost sections that lie wholly in a box. Empty unless they cover all its layers."""
-    sizes_in_box = box.sizes
+    sizes_in_box = box.layer_count_by_section
     names = []
     for layer in box.layers:
         wholly_inside = [name for name in box.paths[layer.section] if sizes_in_box[name] == sizes[name]]
@@ -245,7 +245,7 @@ def _connected_view(result: Result, nodes: Sequence[GraphNode]) -> GraphView:
         nodes=tuple(nodes),
         edges=(*wiring.edges_among(nodes), *edges_between_subgraphs),
         arm_groups=tuple(arm_groups),
-        without_topology=wiring.without_topology(nodes),
+        subgraphs_without_edges=wiring.subgraphs_without_edges(nodes),
     )
     return with_long_edges_as_stubs(view)
 
@@ -272,7 +272,7 @@ class Wiring:
 
     def __init__(self, result: Result) -> None:
         self._result = result
-        self._edges_are_known = list(map(is_wired, result.subgraphs))
+        self._edges_are_known = list(map(has_known_edges, result.subgraphs))
         self._paths = [profile.section_paths for profile in result.profiles]
         # Each tensor as a (producer, consumer) pair, listed under both of those layers.
         self._tensors: dict[LayerKey, list[tuple[AnyLayer, AnyLayer]]] = {}
@@ -284,7 +284,7 @@ class Wiring:
                     for end in (producer, consumer):
                         self._tensors.setdefault(end.key, []).append((producer, consumer))
 
-    def without_topology(self, nodes: Sequence[GraphNode]) -> tuple[int, ...]:
+    def subgraphs_without_edges(self, nodes: Sequence[GraphNode]) -> tuple[int, ...]:
         """The indices of those of the nodes' subgraphs whose edges are unknown."""
         return tuple(index for index in _by_subgraph(nodes) if not self._edges_are_known[index])
 
@@ -296,7 +296,9 @@ class Wiring:
         """The edges between these nodes. Where a subgraph's real edges are unknown, its nodes are chained in order."""
         for index, subgraph_nodes in _by_subgraph(nodes).items():
             if not self._edges_are_known[index]:
-                yield from (Edge(first.key, second.key, real=False) for first, second in pairwise(subgraph_nodes))
+                yield from (
+                    Edge(first.key, second.key, is_known_tensor=False) for first, second in pairwise(subgraph_nodes)
+                )
                 continue
             node_keys = {layer.id: node.key for node in subgraph_nodes for layer in node.layers}
             tensors = [
@@ -308,8 +310,8 @@ class Wiring:
             for node in subgraph_nodes:
                 # A removed layer whose own edges are unknown would float to the top without this edge.
                 first = node.layers[0]
-                if isinstance(first, RemovedLayer) and not first.inputs and first.follows in node_keys:
-                    yield Edge(node_keys[first.follows], node.key, real=False)
+                if isinstance(first, RemovedLayer) and not first.inputs and first.previous_layer_id in node_keys:
+                    yield Edge(node_keys[first.previous_layer_id], node.key, is_known_tensor=False)
 
     def neighbour_stubs(self, nodes: Sequence[GraphNode]) -> tuple[list[Stub], list[Edge]]:
         """The stubs and their edges, for the tensors that enter or leave the part that these nodes make up.
@@ -352,7 +354,7 @@ def with_long_edges_as_stubs(view: GraphView) -> GraphView:
     node_keys = {node.key for node in view.nodes}
     stub_for_source = {stub.key: stub for stub in (*view.stubs, *map(_stub_for, view.nodes))}
     readers = Counter(edge.source for edge in view.edges)
-    spans = view.spans()
+    spans = view.ranks_crossed()
     excess_span = sum(spans) - _SPAN_FOR_ANY_GRAPH - _SPAN_FOR_A_NODE * len(view.nodes)
     edges = list(view.edges)
     stubs = list(view.stubs)
@@ -360,7 +362,7 @@ def with_long_edges_as_stubs(view: GraphView) -> GraphView:
     busy_then_longest_first = sorted(range(len(edges)), key=lambda place: (not has_busy_source[place], -spans[place]))
     for place in busy_then_longest_first:
         edge = edges[place]
-        if not edge.real or edge.target not in node_keys:
+        if not edge.is_known_tensor or edge.target not in node_keys:
             continue
         # An edge from a stub always has a span of 1, so one from a stub with many readers is taken to be long.
         is_from_busy_stub = has_busy_source[place] and edge.source not in node_keys
@@ -407,7 +409,7 @@ def _arm_groups_and_edges(result: Result, nodes: Sequence[GraphNode]) -> tuple[l
     for index, (first, second) in enumerate(pairwise(result.subgraphs)):
         if first.network == second.network and (first.network, first.name, second.name) not in bridged:
             pairs.append((by_subgraph[index][-1].key, by_subgraph[index + 1][0].key))
-    return groups, [Edge(source, target, real=False) for source, target in pairs]
+    return groups, [Edge(source, target, is_known_tensor=False) for source, target in pairs]
 
 
 def _arm_groups(nodes: Sequence[ArmNode]) -> list[ArmGroup]:

@@ -23,11 +23,11 @@ from tidlperf.profile.types import AnyLayer, Layer, LayerKey, Section
 from tidlperf.units import comma_list, gmacs_text, millis, percent, plural, shape
 from tidlperf.views import palette, phrases
 from tidlperf.views.document import View
-from tidlperf.views.drawing import POINTS, SMALL_POINTS, Arrow, Drawing, Enclosure, Legend, Mark, Swatch, TextRow
-from tidlperf.views.graph.selection import PartViews, every_layer, overview
+from tidlperf.views.drawing import FONT_SIZE, SMALL_FONT_SIZE, Arrow, Drawing, Enclosure, Legend, Mark, Swatch, TextRow
+from tidlperf.views.graph.selection import PartViews, overview, view_of_every_layer
 from tidlperf.views.graph.types import ArmGroup, GraphNode, GraphView, NodeStyle, RemovedLayer, StyleOf
 from tidlperf.views.grids import section_anchors
-from tidlperf.views.text import Names, keep_end, local_name
+from tidlperf.views.text import ShortNames, truncate_start, without_parent_prefix
 
 _MOST_LATENCIES = 4
 _MOST_HOT = 10
@@ -45,17 +45,19 @@ def timed_graph(result: Result, view: View) -> Drawing:
         raise input_error(
             "no-table", "There is no cycle table to draw.", "Run {tidlperf report} on this input to see why."
         )
-    if view.opened is None:
-        shown = every_layer(result) if view.whole_graph else overview(result)
+    if view.opened_part is None:
+        shown = view_of_every_layer(result) if view.whole_graph else overview(result)
     elif view.whole_graph:
         raise usage_error(
             "{--open} draws every layer of one section, and {--all} of the whole model.", "Give one of them."
         )
     else:
-        title, keys = _part_named(result, view.opened)
-        shown = PartViews(result).layers(title, keys)
+        title, keys = _part_named(result, view.opened_part)
+        shown = PartViews(result).view_of_layers(title, keys)
     latencies = (
-        phrases.titled(profile, phrases.latency(profile.latency)) for profile in result.profiles if profile.latency
+        phrases.with_network_name(profile, phrases.latency(profile.latency))
+        for profile in result.profiles
+        if profile.latency
     )
     heading = [
         " · ".join(phrases.heading(result, Audience.COMMAND_LINE)),
@@ -92,13 +94,13 @@ def style_by_time(result: Result) -> StyleOf:
     def style_of(layers: Sequence[Layer]) -> NodeStyle:
         share = sum(result.profiles[layer.network].share_of(layer) for layer in layers)
         is_hot = len(layers) == 1 and layers[0].key in hot
-        return NodeStyle(palette.fill_for(share), emphasis=share if is_hot else 0)
+        return NodeStyle(palette.heat_fill(share), emphasis=share if is_hot else 0)
 
     return style_of
 
 
 def timing_legend(*, on_arm: bool) -> Legend:
-    palest, *darker = palette.HEAT
+    palest, *darker = palette.HEAT_SHADES
     swatches = [Swatch(palest.fill, f"under {darker[0].least_share:.0%}")]
     swatches += (Swatch(shade.fill, f"{shade.least_share:.0%}+") for shade in darker)
     if on_arm:
@@ -118,20 +120,20 @@ def _notes(result: Result, view: GraphView) -> list[str]:
         codes = dict.fromkeys(warning.code for warning in result.warnings if warning.severity == "invalid")
         if codes:
             notes.append(f"Read the report's warnings first: {', '.join(codes)}.")
-    notes += filter(None, [phrases.share_note(result.profiles), phrases.redaction(result)])
-    if view.opened:
-        notes.append(f"Only {view.opened}. Shares are of the whole network.")
-    if view.without_topology:
+    notes += filter(None, [phrases.missing_rows_note(result.profiles), phrases.redaction(result)])
+    if view.opened_part:
+        notes.append(f"Only {view.opened_part}. Shares are of the whole network.")
+    if view.subgraphs_without_edges:
         subgraphs = {node.subgraph for node in view.nodes}
-        which = "" if len(view.without_topology) == len(subgraphs) else " in some subgraphs"
+        which = "" if len(view.subgraphs_without_edges) == len(subgraphs) else " in some subgraphs"
         notes.append(f"The connections are unknown{which}, so dotted lines only show the order of the rows.")
-    boxes_list_layers = any(node.featured for node in view.nodes)
+    boxes_list_layers = any(node.listed_layers for node in view.nodes)
     if boxes_list_layers:
         notes.append(f"The {'slowest' if result.origin.has_times else 'largest'} layers are listed inside their boxes.")
-    if view.stubs and not view.opened:  # in an opened part, stubs also stand for its neighbours
+    if view.stubs and not view.opened_part:  # in an opened part, stubs also stand for its neighbours
         notes.append("'from layer N' replaces an arrow that would be too long.")
     # Inputs and outputs never have a timing, so they do not call for this note.
-    if any(not node.timed and not is_an_end(node) for node in view.nodes):
+    if any(not node.timed_layers and not is_input_or_output(node) for node in view.nodes):
         notes.append("Dashed layers have no timing.")
     return notes
 
@@ -213,7 +215,7 @@ class Labeller:
         self._anchors = section_anchors(result)
         self._sections = {(section.network, section.name): section for section in result.sections}
         self._names = [
-            Names(best_name(layer) for subgraph in profile.subgraphs for layer in subgraph.layers_in_model_order)
+            ShortNames(best_name(layer) for subgraph in profile.subgraphs for layer in subgraph.layers_in_model_order)
             for profile in result.profiles
         ]
 
@@ -227,19 +229,22 @@ class Labeller:
             else:
                 items.append(Enclosure(str(index), f"subgraph-{index}", self._subgraph_rows(index), inside))
         items += (Mark(group.key, _arm_rows(group), form="outside", fill=palette.ARM) for group in view.arm_groups)
-        items += (Mark(stub.key, [TextRow(keep_end(stub.text, 48), SMALL_POINTS)], form="note") for stub in view.stubs)
+        items += (
+            Mark(stub.key, [TextRow(truncate_start(stub.text, 48), SMALL_FONT_SIZE)], form="note")
+            for stub in view.stubs
+        )
         arrows = [
-            Arrow(edge.source, edge.target, shape(edge.shape) if edge.shape else None, dotted=not edge.real)
+            Arrow(edge.source, edge.target, shape(edge.shape) if edge.shape else None, dotted=not edge.is_known_tensor)
             for edge in view.edges
         ]
-        return Drawing(items=items, arrows=arrows, nodes=len(view.nodes), layout_size=view.size)
+        return Drawing(items=items, arrows=arrows, node_count=len(view.nodes), layout_size=view.layout_size)
 
     def _in_frames(self, nodes: list[GraphNode], depth: int) -> Iterator[Mark | Enclosure]:
         """The nodes, each inside the frames of its sections. `depth` counts the frames that are open already."""
         # The key holds the name of the node's frame at this depth. It is empty for a node with no such frame.
         by_frame: dict[tuple[str, ...], list[GraphNode]] = {}
         for node in nodes:
-            by_frame.setdefault(node.frames[depth : depth + 1], []).append(node)
+            by_frame.setdefault(node.outlined_sections[depth : depth + 1], []).append(node)
         for names, inside in by_frame.items():
             if not names:
                 yield from map(self._mark, inside)
@@ -255,24 +260,24 @@ class Labeller:
 
     def _mark(self, node: GraphNode) -> Mark:
         """A node as it is drawn: an input or output, a box of layers, or one layer, which is larger if it is hot."""
-        if is_an_end(node):
+        if is_input_or_output(node):
             # An input or output is drawn without its name, since TI's files often give it the name of another tensor.
             what = "output" if node.layers[0].inputs else "input"
             text = plural(len(node.layers), what) if len(node.layers) > 1 else f"{node.layers[0].id} {what}"
-            return Mark(node.key, [TextRow(text, SMALL_POINTS)])
-        style = self._style_of(node.timed)
-        fill = style.fill if node.timed else None
+            return Mark(node.key, [TextRow(text, SMALL_FONT_SIZE)])
+        style = self._style_of(node.timed_layers)
+        fill = style.fill if node.timed_layers else None
         if len(node.layers) > 1:
             rows = [
                 *self._box_rows(node),
-                TextRow(style.line),
-                *(self._featured_row(node, layer) for layer in node.featured),
+                TextRow(style.change_text),
+                *(self._listed_layer_row(node, layer) for layer in node.listed_layers),
             ]
             return Mark(node.key, rows, "group", fill)
-        size = POINTS + min(POINTS / 2, _POINTS_PER_EMPHASIS * math.sqrt(style.emphasis))
+        size = FONT_SIZE + min(FONT_SIZE / 2, _POINTS_PER_EMPHASIS * math.sqrt(style.emphasis))
         bold = style.emphasis > 0
-        rows = [*self._layer_rows(node, size, bold=bold), TextRow(style.line, size, bold)]
-        return Mark(node.key, rows, "single", fill, strong=bold)
+        rows = [*self._layer_rows(node, size, bold=bold), TextRow(style.change_text, size, bold)]
+        return Mark(node.key, rows, "single", fill, is_emphasized=bold)
 
     def _timing_text(self, layers: Sequence[AnyLayer]) -> str:
         """The layers' time and share. In a report with no times it is their MACs and share, or empty if unknown."""
@@ -297,25 +302,28 @@ class Labeller:
         if isinstance(layer, RemovedLayer):
             return [
                 TextRow(f"{_shown_id(layer)} {layer.kind or ''}", size, bold=True),
-                TextRow(keep_end(best_name(layer), 32), SMALL_POINTS),
+                TextRow(truncate_start(best_name(layer), 32), SMALL_FONT_SIZE),
             ]
         # The layer's place in the execution order is shown only where it differs from its id.
         execution_step = "" if layer.position in (None, layer.id) else f" · step {layer.position}"
         names = self._names[self._profile(node).number]
-        name = names.inside(best_name(layer), node.frames[-1]) if node.frames else names.alone(best_name(layer))
+        if node.outlined_sections:
+            name = names.short_name_in_section(best_name(layer), node.outlined_sections[-1])
+        else:
+            name = names.short_name(best_name(layer))
         # A section may consist of this layer alone. Name it, unless a frame or the layer's name shows it already.
         sections = []
-        if not node.frames:
+        if not node.outlined_sections:
             sections = [
                 section for section in node.whole_sections if section != OTHER_SECTION and not name.startswith(section)
             ]
         return [
-            *(TextRow(keep_end(section, 40), SMALL_POINTS) for section in sections),
+            *(TextRow(truncate_start(section, 40), SMALL_FONT_SIZE) for section in sections),
             TextRow(f"{layer.id} {kind_of(layer)}" if layer.type else f"Layer {layer.id}", size, bold=True),
-            TextRow(keep_end(name, 32), SMALL_POINTS),
+            TextRow(truncate_start(name, 32), SMALL_FONT_SIZE),
             TextRow(
                 (self._timing_text(node.layers) + execution_step).removeprefix(" · "),
-                max(SMALL_POINTS, size * 0.9),
+                max(SMALL_FONT_SIZE, size * 0.9),
                 bold,
             ),
         ]
@@ -326,10 +334,10 @@ class Labeller:
         kind = main_kind(node.layers, origin)
         measure = "time" if origin.has_times else "work"
         main_kind_text = f", most {measure} in {kind}" if kind else ""
-        heading = keep_end(self.title(node), 48), self._timing_text(node.layers)
+        heading = truncate_start(self.title(node), 48), self._timing_text(node.layers)
         return [
-            TextRow(" · ".join(filter(None, heading)), POINTS + 1, bold=True),
-            TextRow(f"{len(node.layers):,} layers{main_kind_text}", SMALL_POINTS),
+            TextRow(" · ".join(filter(None, heading)), FONT_SIZE + 1, bold=True),
+            TextRow(f"{len(node.layers):,} layers{main_kind_text}", SMALL_FONT_SIZE),
         ]
 
     def title(self, node: GraphNode) -> str:
@@ -337,49 +345,49 @@ class Labeller:
 
         The name of the innermost frame around the box is left out, since the frame shows it.
         """
-        frame = node.frames[-1] if node.frames else None
-        names = [local_name(name, frame) for name in node.whole_sections]
+        frame = node.outlined_sections[-1] if node.outlined_sections else None
+        names = [without_parent_prefix(name, frame) for name in node.whole_sections]
         if len(names) == 1:
             return names[0]
         if names:
-            return f"{keep_end(names[0], 22)} to {keep_end(names[-1], 22)}"
+            return f"{truncate_start(names[0], 22)} to {truncate_start(names[-1], 22)}"
         remaining_layers = [layer for layer in node.layers if not isinstance(layer, RemovedLayer)]
         if not remaining_layers:
             return "removed layers"
         ids = comma_list(id_ranges(self._profile(node), remaining_layers), 2)
         if node.section is None or node.section == frame:
             return f"layers {ids}"
-        return f"{local_name(node.section, frame)}: {ids}"
+        return f"{without_parent_prefix(node.section, frame)}: {ids}"
 
-    def _featured_row(self, node: GraphNode, layer: Layer) -> TextRow:
+    def _listed_layer_row(self, node: GraphNode, layer: Layer) -> TextRow:
         """The row for a layer that is listed inside its box."""
         style = self._style_of([layer])
-        name = self._names[layer.network].inside(best_name(layer), node.section)
+        name = self._names[layer.network].short_name_in_section(best_name(layer), node.section)
         parts = (
             f"{_shown_id(layer)} {layer.kind or ''}".strip(),
-            keep_end(name, 24),
-            style.line or self._timing_text([layer]),
+            truncate_start(name, 24),
+            style.change_text or self._timing_text([layer]),
         )
-        return TextRow(" · ".join(filter(None, parts)), SMALL_POINTS, fill=style.fill, link=layer.key.anchor)
+        return TextRow(" · ".join(filter(None, parts)), SMALL_FONT_SIZE, fill=style.fill, link=layer.key.anchor)
 
     def _frame_title(self, section: Section) -> str:
         timed = self._result.origin.has_times
         figures = (
             f"{millis(section.ms)} ms · {percent(section.share)}" if timed else f"{gmacs_text(section.macs)} GMACs"
         )
-        return f"{keep_end(local_name(section.name, section.parent), 40)} · {figures}"
+        return f"{truncate_start(without_parent_prefix(section.name, section.parent), 40)} · {figures}"
 
     def _subgraph_rows(self, index: int) -> list[TextRow]:
         """The heading of a subgraph's outline: its network's name, then its own number, name and time."""
         subgraph = self._result.subgraphs[index]
         profile = self._result.profile_of(subgraph)
-        calls = "" if subgraph.calls_per_inference == 1 else f" {phrases.times(subgraph.calls_per_inference)}"
+        calls = "" if subgraph.calls_per_inference == 1 else f" {phrases.call_count(subgraph.calls_per_inference)}"
         time = f" · {phrases.ms(subgraph.total_cycles, profile)} ms{calls}" if profile.origin.has_times else ""
-        network = keep_end(profile.title or "", 40)
+        network = truncate_start(profile.title or "", 40)
         # A name such as `subgraph_0` would only repeat the number.
-        name = "" if subgraph.name.lower().startswith("subgraph") else f" ({keep_end(subgraph.name, 40)})"
+        name = "" if subgraph.name.lower().startswith("subgraph") else f" ({truncate_start(subgraph.name, 40)})"
         return [
-            TextRow(network, POINTS + 2, bold=True),
+            TextRow(network, FONT_SIZE + 2, bold=True),
             TextRow(f"Subgraph {index + 1}{name}{time}", bold=True),
         ]
 
@@ -388,15 +396,15 @@ def _shown_id(layer: Layer) -> str:
     return f"{layer.old_id} (old)" if isinstance(layer, RemovedLayer) else str(layer.id)
 
 
-def is_an_end(node: GraphNode) -> bool:
+def is_input_or_output(node: GraphNode) -> bool:
     """Whether a node is a subgraph's input or output."""
-    return not node.timed and node.layers[0].type == layer_types.DATA
+    return not node.timed_layers and node.layers[0].type == layer_types.DATA
 
 
 def _arm_rows(group: ArmGroup) -> list[TextRow]:
     heading = f"Arm: {plural(len(group.nodes), 'node')}"
     if group.ms is not None:
         heading += f" · {millis(group.ms)} ms"
-    names = [f"{node.op or ''} {keep_end(node.name, 26)}" for node in group.nodes]
+    names = [f"{node.op or ''} {truncate_start(node.name, 26)}" for node in group.nodes]
     shown = names if len(names) <= _NAMED_IN_A_BOX else [*names[:_NAMED_IN_A_BOX], "…"]
-    return [TextRow(heading, bold=True), *(TextRow(name, SMALL_POINTS) for name in shown)]
+    return [TextRow(heading, bold=True), *(TextRow(name, SMALL_FONT_SIZE) for name in shown)]

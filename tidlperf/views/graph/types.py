@@ -12,7 +12,7 @@ class RemovedLayer(Layer, frozen=True, kw_only=True):
     """A layer that only the older build of a diff has. Its time is 0, and its id is unused in the newer build."""
 
     old_id: int
-    follows: int | None  # the id, in this graph, of the layer that ran before it
+    previous_layer_id: int | None  # the id, in this graph, of the layer that ran before it
 
 
 class GraphNode(Struct, frozen=True, kw_only=True):
@@ -21,18 +21,18 @@ class GraphNode(Struct, frozen=True, kw_only=True):
     key: str
     subgraph: int
     layers: tuple[AnyLayer, ...]
-    frames: SectionPath = ()  # the sections that are drawn as outlines around it, the outermost first
+    outlined_sections: SectionPath = ()  # the sections that are drawn as outlines around it, the outermost first
     section: str | None = None  # the deepest section that all its layers lie in
     whole_sections: tuple[str, ...] = ()  # the sections that it consists of; empty if it holds only part of one
-    featured: tuple[Layer, ...] = ()  # the layers that are listed by name inside its box
+    listed_layers: tuple[Layer, ...] = ()  # the layers that are listed by name inside its box
 
     @property
-    def timed(self) -> list[Layer]:
+    def timed_layers(self) -> list[Layer]:
         return [layer for layer in self.layers if isinstance(layer, Layer)]
 
     @property
     def share(self) -> float:
-        return sum(layer.share for layer in self.timed)
+        return sum(layer.share for layer in self.timed_layers)
 
 
 class Stub(Struct, frozen=True):
@@ -55,7 +55,7 @@ class Edge(Struct, frozen=True):
     source: str
     target: str
     shape: Shape | None = None
-    real: bool = True  # False when it stands for no known tensor, and only shows what runs first
+    is_known_tensor: bool = True  # False when it stands for no known tensor, and only shows what runs first
 
 
 class GraphView(Struct, frozen=True, kw_only=True):
@@ -63,15 +63,15 @@ class GraphView(Struct, frozen=True, kw_only=True):
     edges: tuple[Edge, ...]
     arm_groups: tuple[ArmGroup, ...] = ()
     stubs: tuple[Stub, ...] = ()
-    without_topology: tuple[int, ...] = ()  # the subgraphs whose edges are unknown
-    opened: str | None = None  # the title of the part that it shows; None for the whole model
+    subgraphs_without_edges: tuple[int, ...] = ()  # the subgraphs whose edges are unknown
+    opened_part: str | None = None  # the title of the part that it shows; None for the whole model
 
     @property
-    def folded(self) -> bool:
+    def has_boxes(self) -> bool:
         """Whether any node is a box of several layers."""
         return any(len(node.layers) > 1 for node in self.nodes)
 
-    def spans(self) -> list[int]:
+    def ranks_crossed(self) -> list[int]:
         """How many ranks (rows of the layout) each edge crosses, in the order of `edges`.
 
         `nodes` must be in topological order. An edge to or from a stub or an Arm group counts as 1.
@@ -87,15 +87,15 @@ class GraphView(Struct, frozen=True, kw_only=True):
         return [abs(end - start) if start and end else 1 for start, end in end_ranks]
 
     @property
-    def size(self) -> int:
+    def layout_size(self) -> int:
         """A measure of a layout's work: Graphviz places every node, and a hidden one where an edge crosses a rank."""
-        return len(self.nodes) + len(self.stubs) + sum(self.spans())
+        return len(self.nodes) + len(self.stubs) + sum(self.ranks_crossed())
 
 
 class NodeStyle(Struct, frozen=True):
     fill: str
     emphasis: float = 0.0  # the share of the time by which its text is enlarged; 0 for an ordinary node
-    line: str | None = None  # in a diff, a line of text that states the change
+    change_text: str | None = None  # in a diff, a line of text that states the change
     change_ms: float = 0.0  # in a diff, the size of the largest change that its colour stands for
 
 
