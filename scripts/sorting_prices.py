@@ -20,8 +20,10 @@ def interpretation(made):
 def main(logs=600, first=0):
     made = [mixtures.mixture(seed)[1] for seed in range(first, first + logs)]
     usual = list(map(interpretation, made))
-    # With no CLOSE, not even the best interpretation would be kept.
-    for name, price in [(name, price) for name, price in vars(costs).items() if name.isupper() and name != "CLOSE"]:
+    # With no RIVAL_MARGIN, not even the best interpretation would be kept.
+    for name, price in [
+        (name, price) for name, price in vars(costs).items() if name.isupper() and name != "RIVAL_MARGIN"
+    ]:
         setattr(costs, name, 0)
         print(
             f"{name:20} {sum(interpretation(log) != found for log, found in zip(made, usual, strict=True)):4}",

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tidlperf.board import log_file, running
 from tidlperf.board.job import Job
-from tidlperf.remote.packing import packed
+from tidlperf.remote.packing import pack_recorder
 from tidlperf.remote.ssh import run_over_ssh
 
 OLDEST = next((Path.home() / ".pyenv/versions").glob("3.8*/bin/python"), Path(sys.executable))
@@ -17,7 +17,7 @@ _folder = tempfile.TemporaryDirectory()
 @functools.cache
 def board_pyz():
     path = Path(_folder.name, "board.pyz")
-    path.write_bytes(packed())
+    path.write_bytes(pack_recorder())
     return path
 
 

@@ -10,7 +10,7 @@ from helpers import cycles_of, report
 from synthetic import LAYOUTS, frame, noisy_frames, random_cycles, start_up
 
 from tidlperf.trace import reader, source
-from tidlperf.trace.draft import Draft
+from tidlperf.trace.draft import TableDraft
 from tidlperf.trace.printing import table_lines
 from tidlperf.trace.tables import TableBuilder
 
@@ -138,8 +138,8 @@ def test_an_unpadded_line_that_only_resembles_a_row_is_left_to_the_careful_reade
 def test_rows_that_lost_their_padding_are_read_in_bulk(form, monkeypatch):
     rng, singly = random.Random(0), []
     text = UNPADDED[form]("".join(frame(cycles) for cycles in noisy_frames(rng, random_cycles(rng, 200), 10)))
-    add_row = Draft.add_row
-    monkeypatch.setattr(Draft, "add_row", lambda *arguments: (singly.append(1), add_row(*arguments)))
+    add_row = TableDraft.add_row
+    monkeypatch.setattr(TableDraft, "add_row", lambda *arguments: (singly.append(1), add_row(*arguments)))
     assert sum(len(own.ids) for own in reader.read_log("log", io.BytesIO(text.encode())).tables) == 2000
     assert len(singly) < 20
 

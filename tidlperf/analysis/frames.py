@@ -1,6 +1,6 @@
 """Which of a subgraph's tables count, and their medians, spread and outliers.
 
-A frame here is one printed table. It is "vouched" if its rows add up to the sum line that was printed after it.
+A frame here is one printed table.
 """
 
 from collections import Counter
@@ -55,7 +55,7 @@ def select_frames(subgraph: SubgraphFrames, warmup: int | None, *, ids_confirmed
     damaged = _damaged(subgraph, ids_confirmed=ids_confirmed)
     by_run: dict[int, list[Frame]] = {}
     for frame in frames:
-        by_run.setdefault(frame.run, []).append(frame)
+        by_run.setdefault(frame.run_number, []).append(frame)
     if warmup is None:
         left_out = _first_inferences(by_run.values(), subgraph.calls_per_inference)
         only_warm_up_is_intact = all(frame in left_out for frame in frames if frame not in damaged)
@@ -118,10 +118,12 @@ def _damaged(subgraph: SubgraphFrames, *, ids_confirmed: bool) -> dict[Frame, Da
     """The frames that cannot be used, each with the kind of its damage."""
     whole = [frame for frame in subgraph.frames if not frame.fault and frame.layout.ids == subgraph.ids]
     # A stray piece of a row harms nothing, if something else shows that no row is missing.
-    no_row_is_missing = ids_confirmed or subgraph.vouched or any(not frame.table.broken_line for frame in whole)
-    vouched = [frame for frame in whole if frame.vouched]
+    no_row_is_missing = (
+        ids_confirmed or subgraph.has_confirmed_ids or any(not frame.table.broken_line for frame in whole)
+    )
+    matching_sum = [frame for frame in whole if frame.matches_printed_sum]
     # Old releases may print one id in several rows. The usual row count is the commonest one, or in a tie the smaller.
-    row_counts = Counter(frame.layout.rows for frame in vouched or whole)
+    row_counts = Counter(frame.layout.row_count for frame in matching_sum or whole)
     usual_rows = max(row_counts, key=lambda rows: (row_counts[rows], -rows), default=0)
     damaged: dict[Frame, Damage] = {}
     for frame in subgraph.frames:
@@ -130,11 +132,11 @@ def _damaged(subgraph: SubgraphFrames, *, ids_confirmed: bool) -> dict[Frame, Da
             damaged[frame] = frame.fault
         elif ids is not subgraph.ids and ids != subgraph.ids:  # most frames share one set, and `is` is quicker
             damaged[frame] = "rows-lost" if subgraph.ids - ids else "stray-rows"
-        elif frame.vouched:
+        elif frame.matches_printed_sum:
             continue
         elif frame.table.broken_line and not no_row_is_missing:
             damaged[frame] = "cut"
-        elif frame.layout.rows != usual_rows:
+        elif frame.layout.row_count != usual_rows:
             damaged[frame] = "other-repeats"
     return damaged
 
@@ -170,7 +172,7 @@ def layer_medians(selection: FrameSelection) -> Medians:
     history = History(
         frames=np.array(list(by_number)),
         used=np.array([frame not in selection.warmup for frame in intact]),
-        ids=used[0].layout.ascending,
+        ids=used[0].layout.sorted_ids,
         cycles=np.array([frame.cycles for frame in intact]),
     )
     if len(layouts) == 1:
@@ -210,7 +212,7 @@ def layer_medians(selection: FrameSelection) -> Medians:
 
 def _medians_of_damaged(frames: list[Frame], columns: list[str]) -> Medians:
     """Each layer's medians over the frames that have a row for it."""
-    ids = np.concatenate([frame.layout.ascending for frame in frames])
+    ids = np.concatenate([frame.layout.sorted_ids for frame in frames])
     distinct, counts = np.unique(ids, return_counts=True)
     starts = np.cumsum(counts) - counts  # where each layer's values start, once they are sorted by id
     medians = {}
@@ -243,7 +245,7 @@ def find_outliers(selection: FrameSelection, medians: Medians, log_names: list[s
         frame = selection.used_frames[index]
         grown = grown_layers(frame.cycles[None], medians.ids, medians.columns[CYCLES_COLUMN], median_total)
         layers = tuple(layer for _, layer, _ in grown)
-        outliers.append(Outlier(int(numbers[index]), log_names[frame.log], frame.table.line, frame.total, layers))
+        outliers.append(Outlier(int(numbers[index]), log_names[frame.log_index], frame.table.line, frame.total, layers))
     return len(slowest_first), tuple(outliers)
 
 
@@ -273,7 +275,7 @@ def timeline_of(selection: FrameSelection, medians: Medians, total: int) -> Time
     frames = selection.frames
     grown = grown_layers(history.cycles, medians.ids, medians.columns[CYCLES_COLUMN], total)
     network_cycles = tuple(frame.table.network_cycles or frame.table.tsc_cycles or 0 for frame in frames)
-    calls = [frame.table.call for frame in frames]
+    calls = [frame.table.call_times for frame in frames]
     process_us: tuple[int, ...] = ()
     copy_in_us: tuple[int, ...] = ()
     if any(calls):
@@ -285,8 +287,8 @@ def timeline_of(selection: FrameSelection, medians: Medians, total: int) -> Time
         network_cycles=network_cycles if any(network_cycles) else (),
         process_us=process_us,
         copy_in_us=copy_in_us,
-        places=tuple(frame.place for frame in frames),
-        runs=tuple(frame.run for frame in frames),
+        places=tuple(frame.index_in_all_logs for frame in frames),
+        runs=tuple(frame.run_number for frame in frames),
         warm_up=tuple(index for index, frame in enumerate(frames) if frame in selection.warmup),
         grown=tuple((int(indices[row]), layer, extra) for row, layer, extra in grown if history.used[row]),
     )

@@ -31,7 +31,7 @@ from tidlperf.model.types import ModelLayer
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import SAMPLE_FRAMES, Clock, TimedLayer, TimedSubgraph, evenly_spaced_indices
 from tidlperf.sorting.frames import Frame
-from tidlperf.sorting.steps import Step, find_mixture, slower_than_damaged, slower_than_warm_up
+from tidlperf.sorting.steps import Step, find_unlike_timings, slower_than_damaged, slower_than_warm_up
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import CYCLES_COLUMN
 from tidlperf.units import to_ms
@@ -68,7 +68,7 @@ def measure(
         total = rounded_median(totals)
     else:  # every table lacks rows, so the total is pieced together from the layers
         total = sum(medians.columns[CYCLES_COLUMN])
-    checksummed = any(frame.vouched for frame in used)  # some table's rows add up to its printed sum line
+    checksummed = any(frame.matches_printed_sum for frame in used)
     rows_missing = not selection.has_intact_table or bool(fit and fit.missing)
     reconciliation = reconcile(
         selection, total, batch_rounds, clock.mhz, rows_missing=rows_missing, whole=checksummed or model_matches
@@ -105,7 +105,7 @@ def measure(
     step = atypical_frame = None
     if selection.has_intact_table:
         data_dependent = [layer.id for layer in subgraph.layers if layer.type in layer_types.DATA_DEPENDENT]
-        step, atypical_frame = find_mixture(used, data_dependent, known_mixed=printed.mixed)
+        step, atypical_frame = find_unlike_timings(used, data_dependent, known_mixed=printed.has_mixed_timings)
     if _is_a_lone_spike(selection, check_warm_up=has_first_frame and warmup is None):
         atypical_frame = used[0]
     return SubgraphMeasurement(subgraph, selection, fit, step, atypical_frame)
@@ -130,7 +130,7 @@ def _with_sample(
 
 def _with_call_times(subgraph: TimedSubgraph, used: Sequence[Frame]) -> TimedSubgraph:
     """The subgraph with the medians of the times that the runtime printed for each call, if it did."""
-    calls = [frame.table.call for frame in used if frame.table.call]  # their times are in microseconds
+    calls = [frame.table.call_times for frame in used if frame.table.call_times]  # their times are in microseconds
     if not calls:
         return subgraph
     return replace(
@@ -239,7 +239,7 @@ def warnings_about(
 
     def warner_at(frame: Frame, line: int | None = None) -> _Warner:
         """A function that makes warnings about this subgraph, at the frame's place in its log."""
-        return partial(notice, file=log_names[frame.log], line=line or frame.table.line, subgraph=name)
+        return partial(notice, file=log_names[frame.log_index], line=line or frame.table.line, subgraph=name)
 
     if first_damaged := next(iter(selection.damaged), None):
         yield _damage_warning(measured, first_damaged, warner_at(first_damaged, first_damaged.table.broken_line))
@@ -287,7 +287,7 @@ def _missing_row_warnings(measured: SubgraphMeasurement, warn: _Warner) -> Itera
 def _checksum_warnings(measured: SubgraphMeasurement, warn: _Warner) -> Iterator[Notice]:
     """The warnings for tables that have no sum line to confirm that their rows are complete."""
     used = measured.selection.used_frames
-    if repeated := used[0].layout.repeated:
+    if repeated := used[0].layout.repeated_ids:
         yield warn(Warn.REPEATED_IDS, layers=repeated)
     subgraph = measured.subgraph
     # A reference, a model or a second intact table would each show lost rows. Warn only if there is none of them.

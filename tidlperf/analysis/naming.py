@@ -21,7 +21,7 @@ from tidlperf.files import model_name
 from tidlperf.model.types import Model
 from tidlperf.notices import Notice, Warn, notice
 from tidlperf.profile.types import Conditions
-from tidlperf.sorting.types import Group, NetworkFrames, SubgraphFrames
+from tidlperf.sorting.types import NetworkFrames, NetworkGroup, SubgraphFrames
 from tidlperf.units import comma_list
 
 _MOST_LISTED = 16  # names in an error message
@@ -41,7 +41,7 @@ class NamedNetwork(Struct, frozen=True, kw_only=True):
     chosen_by_name: bool = False
 
 
-def name_networks(groups: Sequence[Group], inputs: Inputs) -> list[NamedNetwork]:
+def name_networks(groups: Sequence[NetworkGroup], inputs: Inputs) -> list[NamedNetwork]:
     """Every network of the groups, in order, with its name, its subgraphs' names and its artifacts."""
     networks = [network for group in groups for network in group]
     group_numbers = [number for number, group in enumerate(groups) for _ in group]
@@ -132,7 +132,7 @@ def _as_in_ticket(network: NetworkFrames, from_ticket: TicketNetwork) -> Network
         folder=from_ticket.folder,
         calls=from_ticket.calls or network.calls,
         facts=from_ticket.facts or network.facts,
-        doubts=list(from_ticket.warnings),
+        warnings=list(from_ticket.warnings),
     )
 
 
@@ -144,7 +144,7 @@ def _unstated_name(network: NetworkFrames, pairings: dict[NetworkFrames, Pairing
     name = pairings[network].model.name if network in pairings else None
     if name and sum(pairing.model.name == name for pairing in pairings.values()) == 1:
         return name
-    path = PurePath(inputs.log_names[network.first_frame.log])
+    path = PurePath(inputs.log_names[network.first_frame.log_index])
     # A perf.csv file is named after one subgraph, so its folder's name is the better one for the network.
     is_perf_file = network.first_frame.table.label is not None
     if is_perf_file and path.parent.name:

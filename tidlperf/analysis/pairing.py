@@ -1,8 +1,7 @@
 """Pairs each subgraph's tables with its artifacts, within one network and one model.
 
-A subgraph is "vouched" if a printed sum line confirms that its tables lack no row. A merged model is one that the
-compiler cut into parts and merged again: one call prints a table for each part, but the runtime's files and its
-start-up line count only one subgraph. The tables after the first are its "later parts".
+A merged model is one that the compiler cut into parts and merged again: one call prints a table for each part, but the
+runtime's files and its start-up line count only one subgraph. The tables after the first are its "later parts".
 """
 
 from msgspec import Struct
@@ -43,7 +42,7 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> ArtifactFit:
     excused = []
     # A complete table lacks only the layers that are never timed. Those of unknown type may be such layers.
     has_unknown_types = all(types[layer] is None for layer in missing)
-    if subgraph.vouched and has_unknown_types and _may_be_inputs_or_constants(missing, subgraph):
+    if subgraph.has_confirmed_ids and has_unknown_types and _may_be_inputs_or_constants(missing, subgraph):
         excused = missing
         missing = []
     printed_types = _types_by_index(subgraph)
@@ -51,7 +50,7 @@ def _fit(subgraph: SubgraphFrames, compiled: ModelSubgraph) -> ArtifactFit:
         index for index, printed_type in printed_types.items() if _types_differ(printed_type, types.get(index))
     ]
     # Layers without a row rule the model out only if the table is known to be complete. Otherwise rows may be lost.
-    refused = bool(absent or on_data or other_types or (missing and subgraph.vouched))
+    refused = bool(absent or on_data or other_types or (missing and subgraph.has_confirmed_ids))
     return ArtifactFit(
         model=compiled,
         absent=tuple(absent),
@@ -84,7 +83,7 @@ def _types_by_index(subgraph: SubgraphFrames) -> dict[int, str]:
     if frame.table.columns != TVM_COLUMNS:
         return {}
     numbers = frame.cells[TVM_COLUMNS.index("LayerType")].tolist()
-    return dict(zip(frame.layout.ascending.tolist(), map(layer_types.type_numbered, numbers), strict=True))
+    return dict(zip(frame.layout.sorted_ids.tolist(), map(layer_types.type_numbered, numbers), strict=True))
 
 
 def _types_differ(printed: str, compiled: str | None) -> bool:
@@ -131,13 +130,13 @@ def known_model(model: Model, *, one_of_several: bool) -> KnownModel | None:
     if not model.subgraphs or not (model.stated_subgraphs or len(model.subgraphs) > 1 or one_of_several):
         return None
 
-    def places_for(subgraph: SubgraphFrames) -> int:
+    def count_fitting_subgraphs(subgraph: SubgraphFrames) -> int:
         """How many of the model's subgraphs fit these tables, with a row for every layer."""
         named = [compiled for compiled in model.subgraphs if subgraph.name in (None, compiled.name)]
         fits = (_fit(subgraph, compiled) for compiled in named)
         return sum(not fit.refused and not fit.missing for fit in fits)
 
-    return KnownModel(model.name, len(model.subgraphs), places_for)
+    return KnownModel(model.name, len(model.subgraphs), count_fitting_subgraphs)
 
 
 def pair(network: NetworkFrames, model: Model) -> Pairing | None:
@@ -146,7 +145,7 @@ def pair(network: NetworkFrames, model: Model) -> Pairing | None:
     fits, ambiguous = _pair_network(network, model)
     # Tables may stay unpaired if the user gave only some subgraphs' files. That cannot be the reason where some of
     # the given subgraphs fit nothing, or where the runtime's files count fewer subgraphs than the log has.
-    subgraphs_in_log = sum(not subgraph.is_later_part for subgraph in network.subgraphs)
+    subgraphs_in_log = sum(not subgraph.is_later_merged_part for subgraph in network.subgraphs)
     has_unpaired_tables = len(fits) < len(network.subgraphs)
     has_unused_subgraphs = len(fits) < len(model.subgraphs)
     has_too_few_subgraphs = 0 < model.stated_subgraphs < subgraphs_in_log
@@ -166,7 +165,7 @@ def _with_merged_parts(network: NetworkFrames, model: Model) -> Model:
 
     `model.spare` has the subgraphs that the runtime's files do not list: such parts, or leftovers of an earlier build.
     """
-    later_parts = sum(subgraph.is_later_part for subgraph in network.subgraphs)
+    later_parts = sum(subgraph.is_later_merged_part for subgraph in network.subgraphs)
     names = {subgraph.name for subgraph in network.subgraphs}
     parts = [spare for number, spare in enumerate(model.spare) if number < later_parts or spare.name in names]
     if not parts:
@@ -210,18 +209,20 @@ def deployed_misfit(network: NetworkFrames, model: Model) -> str | None:
     facts, partition = network.facts, model.partition
     offloaded = sum(map(len, partition.offloaded)) if partition.offloaded else None
     for noun, in_folder, in_log in (
-        ("subgraph", model.stated_subgraphs, network.announced),
+        ("subgraph", model.stated_subgraphs, network.announced_subgraphs),
         ("offloaded node", offloaded, facts.offloaded_nodes),
     ):
         if in_folder and in_log and in_folder != in_log:
             return f"it has {plural(in_folder, noun)}, but the start-up line says {in_log:,}"
-    complete_subgraphs = [subgraph for subgraph in network.subgraphs if subgraph.vouched and not subgraph.is_later_part]
+    complete_subgraphs = [
+        subgraph for subgraph in network.subgraphs if subgraph.has_confirmed_ids and not subgraph.is_later_merged_part
+    ]
     # Where the grouping of tables into networks was a guess, extra tables may be another network's.
-    if 0 < model.stated_subgraphs < len(complete_subgraphs) and not network.guessed:
+    if 0 < model.stated_subgraphs < len(complete_subgraphs) and not network.is_sorting_guessed:
         return (
             f"it has {plural(model.stated_subgraphs, 'subgraph')}, but the log has tables for {len(complete_subgraphs)}"
         )
-    is_merged = any(subgraph.is_later_part for subgraph in network.subgraphs)
+    is_merged = any(subgraph.is_later_merged_part for subgraph in network.subgraphs)
     if is_merged or not model.layer_counts:
         return None
     for subgraph in complete_subgraphs:
@@ -256,7 +257,7 @@ def is_deployed_confirmed(network: NetworkFrames, model: Model) -> bool:
 def in_run_order(network: NetworkFrames, pairing: Pairing | None) -> list[SubgraphFrames]:
     """The network's subgraphs as they ran. The model's order stands in where the log does not show the run's."""
     subgraphs = network.subgraphs
-    if network.order_seen or pairing is None or len(pairing.fits) < len(subgraphs):
+    if network.is_order_known or pairing is None or len(pairing.fits) < len(subgraphs):
         return subgraphs
     places = {subgraph: pairing.model.subgraphs.index(pairing.fits[subgraph].model) for subgraph in subgraphs}
     if all(subgraph.name for subgraph in subgraphs):  # named tables come from separate files, or from a ticket
@@ -287,7 +288,7 @@ def mismatch_error(network: NetworkFrames, model: Model, log_names: list[str]) -
         causes.append(f"it lacks the trace's {layer_list(fit.absent)}")
     if fit.on_data:
         causes.append(f"the trace has cycles on its Data {layer_list(fit.on_data)}")
-    if fit.missing and subgraph.vouched:
+    if fit.missing and subgraph.has_confirmed_ids:
         causes.append(f"a complete table has no row for its {layer_list(fit.missing)}")
     cause = "; ".join(causes) or f"it has only {plural(len(candidates), 'subgraph')}"
     frame = subgraph.frames[0]
@@ -297,7 +298,7 @@ def mismatch_error(network: NetworkFrames, model: Model, log_names: list[str]) -
             "{log}:{line}: the table and the artifacts (subgraph {name}) give different types for {layers}. "
             "They come from different models, or this table's Idx is not the layer's id.",
             "Pass the artifacts used for this run, or leave them out.",
-            log=log_names[frame.log],
+            log=log_names[frame.log_index],
             line=frame.table.line,
             name=fit.model.name,
             layers=layer_list(fit.other_types),
@@ -306,7 +307,7 @@ def mismatch_error(network: NetworkFrames, model: Model, log_names: list[str]) -
         "model-mismatch",
         "{log}:{line}: the artifacts (subgraph {name}) belong to another model: {cause}.",
         "Pass the artifacts used for this run, or leave them out.",
-        log=log_names[frame.log],
+        log=log_names[frame.log_index],
         line=frame.table.line,
         name=fit.model.name,
         cause=cause,

@@ -23,7 +23,7 @@ GAP_LIMIT = 0.10  # below it
 # The references that each table has of its own, the best first: their cycles, from the frame and the clock in MHz.
 _PER_FRAME: dict[Reference, Callable[[Frame, float], float | None]] = {
     "network-cycles": lambda frame, _: frame.table.network_cycles,
-    "subgraph-stats": lambda frame, mhz: frame.table.call.process * mhz if frame.table.call else None,
+    "subgraph-stats": lambda frame, mhz: frame.table.call_times.process * mhz if frame.table.call_times else None,
     "tsc": lambda frame, _: frame.table.tsc_cycles,
 }
 
@@ -154,8 +154,8 @@ def _pairs_of_means(selection: FrameSelection, mhz: float) -> list[_Pair]:
     """
     covered: dict[tuple[int, MeanTime], list[Frame]] = {}  # by the log and the mean's line in it
     for frame in selection.frames:
-        if frame.table.mean and frame.table.mean.ms:
-            covered.setdefault((frame.log, frame.table.mean), []).append(frame)
+        if frame.table.mean_time and frame.table.mean_time.ms:
+            covered.setdefault((frame.log_index, frame.table.mean_time), []).append(frame)
     used = set(selection.used_frames)
     typical = median(frame.total for frame in used)
 

@@ -10,13 +10,13 @@ from tidlperf.analysis.pairing import pair, subgraphs_in_model
 from tidlperf.errors import usage_error
 from tidlperf.files import joined_model_name, model_name
 from tidlperf.model.types import Model, Node, Partition, Setting
-from tidlperf.sorting.types import Group, NetworkFrames
+from tidlperf.sorting.types import NetworkFrames, NetworkGroup
 
 # Settings that count one file's nodes or time, and say nothing of the whole.
 _OF_ONE_FILE = ("offloaded_nodes", "total_nodes", "perfsim_time_ms", "perfsim_ddr_transfer_mb")
 
 
-def with_models_joined(inputs: Inputs, groups: Sequence[Group]) -> Inputs:
+def with_models_joined(inputs: Inputs, groups: Sequence[NetworkGroup]) -> Inputs:
     """The inputs, with the models of each split network replaced by one joined model.
 
     A model that also ran as a network of its own is kept beside the joined one.
@@ -41,14 +41,14 @@ def _parts_of(network: NetworkFrames, models: Sequence[Model], ran_alone: set[st
     They are those that its start-up lines name, and those that fit its remaining tables. `ran_alone` has the names of
     the models that are networks of their own, which are not taken merely because they fit.
     """
-    loaded_one_folder = network.folder and not network.parts  # `parts` has the start-up lines of each file, if several
-    if not network.split_given or loaded_one_folder:
+    loaded_one_folder = network.folder and not network.part_loads
+    if not network.is_set_by_split or loaded_one_folder:
         return []
     for model in models:
         pairing = pair(network, model) if model.subgraphs else None
         if pairing and len(pairing.fits) == len(network.subgraphs):  # one model is the whole network
             return []
-    loaded_names = {model_name(load.folder or "") for load in network.parts} - {None}
+    loaded_names = {model_name(load.folder or "") for load in network.part_loads} - {None}
     unclaimed = list(network.subgraphs)
     parts: list[tuple[int, Model]] = []  # each with the place of its first subgraph in the run
     named_first = sorted(models, key=lambda model: model.name not in loaded_names)
@@ -60,7 +60,7 @@ def _parts_of(network: NetworkFrames, models: Sequence[Model], ran_alone: set[st
             parts.append((place, model))
             unclaimed = [subgraph for subgraph in unclaimed if subgraph not in its_subgraphs]
     # With no start-up lines to show a split, it takes at least two fitting models.
-    if len(parts) < 2 and not network.parts:
+    if len(parts) < 2 and not network.part_loads:
         return []
     return [model for _, model in sorted(parts, key=lambda entry: entry[0])]
 
@@ -76,7 +76,7 @@ def _joined_model(parts: Sequence[Model], network: NetworkFrames) -> Model:
     # The compiler numbers each file's subgraphs from 0, so their names repeat.
     names = distinct_names([subgraph.name for subgraph in subgraphs])
     # The later tables of a merged model's call are not counted, since the runtime's files do not list them either.
-    subgraphs_in_log = sum(not subgraph.is_later_part for subgraph in network.subgraphs)
+    subgraphs_in_log = sum(not subgraph.is_later_merged_part for subgraph in network.subgraphs)
     has_all_parts = sum(len(part.partition.offloaded or ()) for part in parts) == subgraphs_in_log
     inputs = dict.fromkeys(file for part in parts for file in part.inputs)
     versions = {part.net_version for part in parts}

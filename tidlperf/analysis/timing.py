@@ -97,7 +97,7 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], 
 
     # Where networks were left out, so are the logs that only they are in.
     is_narrowed = len(chosen) < len(all_networks)
-    used_logs = {index for network in chosen for index in network.frames.logs}
+    used_logs = {index for network in chosen for index in network.frames.log_indices}
     logs = {index: log for index, log in enumerate(inputs.logs) if index in used_logs or not is_narrowed}
     # A ticket's logs are only excerpts, so for a ticket this fact comes with the conditions that its sender stored.
     last_run_failed = inputs.ticket_networks is None and validity.last_run_failed(logs)
@@ -107,7 +107,7 @@ def _from_tables(inputs: Inputs, sorting: Sorting) -> tuple[list[TimedNetwork], 
         networks.append(replace(timed, facts=replace(timed.facts, recording=recording)))
     networks = [_with_unsure_parts_marked(network, networks) for network in networks]
 
-    warnings = [*validity.recording_warnings(logs.values()), *validity.log_warnings(logs, sorting.unmeasured)]
+    warnings = [*validity.recording_warnings(logs.values()), *validity.log_warnings(logs, sorting.unmeasured_tables)]
     if not is_narrowed:
         warnings += unused_models(all_networks, inputs)
     warnings += inputs.skipped
@@ -150,10 +150,10 @@ def _measured_network(
     # A model that was loaded and printed no table is a missing network, unless --subgraph says that only this one
     # counts.
     was_picked = network.chosen_by_name or subgraph_chosen
-    network_missing = (frames.beside_idle_model or stored.network_missing) and not was_picked
-    inflation = validity.timer_inflation(log_names[frames.first_frame.log], frames.facts, model, subgraphs)
+    network_missing = (frames.run_has_idle_model or stored.network_missing) and not was_picked
+    inflation = validity.timer_inflation(log_names[frames.first_frame.log_index], frames.facts, model, subgraphs)
     several_cores = validity.several_cores(model, subgraphs)
-    has_own_guess = frames.guessed or frames.name_guessed
+    has_own_guess = frames.is_sorting_guessed or frames.name_guessed
     conditions = Conditions(
         subgraph_missing=missing_subgraph is not None or stored.subgraph_missing,
         subgraph_chosen=subgraph_chosen,
@@ -162,11 +162,11 @@ def _measured_network(
         multi_core=several_cores is not None,
         rounds_unknown=model.batch_rounds is None,
         mixed=any(measurement.step or measurement.first_unlike_frame for measurement in measured),
-        guessed=frames.guessed or stored.guessed,
+        guessed=frames.is_sorting_guessed or stored.guessed,
         largest_factor=frames.largest_factor if has_own_guess else stored.largest_factor,
         parts_unsure=stored.parts_unsure,
         last_run_failed=last_run_failed or stored.last_run_failed,
-        slipped=frames.slipped or stored.slipped,
+        slipped=frames.may_lack_tables or stored.slipped,
         tables_lost=_tables_lost(frames),
         network_missing=network_missing,
         name_guessed=frames.name_guessed or stored.name_guessed,
@@ -179,7 +179,7 @@ def _measured_network(
     for measurement in measured:
         warnings += warnings_about(measurement, target.clock, log_names, named=len(frames.subgraphs) > 1)
     warnings += [
-        *frames.doubts,
+        *frames.warnings,
         *network.warnings,
         inflation.warning() if inflation else None,
         validity.tracing_off_warning(model),
@@ -217,7 +217,7 @@ def _ran_in_test_application(network: NamedNetwork, subgraphs: Sequence[TimedSub
     """Whether TI's test application ran the network, as shown by a total that only it prints or by its other lines."""
     if any(subgraph.reconciliation.reference in ("tsc", "execution-time") for subgraph in subgraphs):
         return True
-    log = inputs.logs[network.frames.first_frame.log]
+    log = inputs.logs[network.frames.first_frame.log_index]
     return runtime_of(log.facts, network.model) == "test-application"
 
 
@@ -236,7 +236,7 @@ def _tables_lost(network: NetworkFrames) -> int:
     """
     if not (indicators := network.facts.indicators_of("lost-table")):
         return 0
-    without_call = sum(not frame.table.call for subgraph in network.subgraphs for frame in subgraph.frames)
+    without_call = sum(not frame.table.call_times for subgraph in network.subgraphs for frame in subgraph.frames)
     return max(0, sum(indicator.count for indicator in indicators) - without_call)
 
 
@@ -244,7 +244,7 @@ def _missing_subgraph_warning(network: NetworkFrames, model: Model) -> Notice | 
     """The warning that the start-up lines, or else the model, have more subgraphs than printed tables."""
     found = len(network.subgraphs)
     in_model = model.stated_subgraphs or len(model.subgraphs)
-    for stated_by, expected in (("start-up", network.announced or 0), ("model", in_model)):
+    for stated_by, expected in (("start-up", network.announced_subgraphs or 0), ("model", in_model)):
         if expected > found:
             return notice(Warn.SUBGRAPH_MISSING, stated_by=stated_by, expected=expected, found=found)
     return None
@@ -337,7 +337,7 @@ def _without_tables(inputs: Inputs, sorting: Sorting, *, table_required: bool) -
     """
     model = inputs.models[0] if inputs.models else inputs.config
     facts = _facts_of_all_logs(inputs)
-    cause = diagnose(inputs.logs, sorting.unmeasured, facts, model)
+    cause = diagnose(inputs.logs, sorting.unmeasured_tables, facts, model)
     diagnosis = cast(Diagnosis, cause.code)
     warnings = [cause]
     # A recording, an Arm profile or an application's loop is worth a report without tables. A failed bench has no

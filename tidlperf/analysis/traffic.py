@@ -112,7 +112,11 @@ def ddr_mb_of_test_application(subgraphs: Sequence[SubgraphMeasurement]) -> floa
     for measured in subgraphs:
         # Each table refers to the line with the mean time and traffic that covers it. The log's index tells equal lines
         # apart.
-        mean_lines = [(frame.log, frame.table.mean) for frame in measured.selection.used_frames if frame.table.mean]
+        mean_lines = [
+            (frame.log_index, frame.table.mean_time)
+            for frame in measured.selection.used_frames
+            if frame.table.mean_time
+        ]
         figures = [mean.ddr_mb for _, mean in mean_lines if mean.ddr_mb]
         if not figures:
             return None

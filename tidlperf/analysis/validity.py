@@ -76,7 +76,7 @@ def _error_among_tables(segments: Sequence[LogSegment]) -> Indicator | None:
 
 def _last_parts(logs: Mapping[int, Log]) -> list[int]:
     """The indices of the files that end a log. A rotated log has several files, of which only the last does."""
-    continued = {index - 1 for index, log in logs.items() if log.rotated}  # such a file continues the one before
+    continued = {index - 1 for index, log in logs.items() if log.continues_previous_log}
     return [index for index in logs if index not in continued]
 
 
@@ -89,7 +89,7 @@ def _ends_unmeasured(log: Log) -> bool:
         return True
     if last.tables:
         # Host emulation prints either modelled cycles or zeros.
-        return last.tables[-1].modelled or not last.tables[-1].cycles.any()
+        return last.tables[-1].is_emulated or not last.tables[-1].cycles.any()
     # A log with a recording or an application's loop, and no table at all, was taken with tracing off on purpose.
     is_untraced_on_purpose = bool(log.facts.recording or log.facts.loops) and not log.tables
     return bool(last.loads) and not is_untraced_on_purpose

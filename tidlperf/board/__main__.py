@@ -9,7 +9,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from tidlperf.board.bench.compiled import find_model, name_of
+from tidlperf.board.bench.compiled import find_model, model_name_from_path
 from tidlperf.board.bench.passes import bench, check_job, named_inputs
 from tidlperf.board.job import BenchJob, CannotRun, Job, say
 from tidlperf.board.log_file import record, record_bench, recording_path
@@ -58,7 +58,7 @@ def _bench(arguments: argparse.Namespace) -> int:
             find_model(model, arguments.onnx and Path(arguments.onnx))
         recordings = []
         for model in arguments.models:
-            name = name_of(model)
+            name = model_name_from_path(model)
             output = recording_path(arguments.trace, name, is_only_model=len(arguments.models) == 1)
             log, status = record_bench(name, output, partial(bench, job._replace(model=str(model))))
             if status:

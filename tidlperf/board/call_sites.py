@@ -19,7 +19,7 @@ _LOOPS = (ast.For, ast.AsyncFor, ast.While)
 _MOST_CALLEES, _LONGEST_CALLEE = 3, 60
 
 
-class Sources:
+class SourceFiles:
     """The application's source files, as the recorded stacks name them. No line of them goes into the recording."""
 
     def __init__(self, command: Sequence[str]) -> None:
@@ -35,7 +35,7 @@ class Sources:
         names = list(dict.fromkeys(_CALLEE.findall(code)))
         return [name[:_LONGEST_CALLEE] for name in names[:_MOST_CALLEES]]
 
-    def describe(self, stack: Sequence[Sequence[Any]]) -> dict[str, Any]:
+    def loops_around(self, stack: Sequence[Sequence[Any]]) -> dict[str, Any]:
         """The loops around a call, under the key "loops". They are None where a source file cannot be read.
 
         `stack` has a file, a function and a line for each level. Levels and loops go from the outermost in.

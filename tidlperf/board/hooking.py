@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from tidlperf.board import hook
-from tidlperf.board.call_sites import Sources
+from tidlperf.board.call_sites import SourceFiles
 from tidlperf.board.host import read_text
 from tidlperf.board.job import ROWS_A_LINE, CannotRun, Job, Sink, say
 
@@ -31,7 +31,7 @@ _OUT_OF_REACH = (
 
 
 @contextlib.contextmanager
-def hooked(job: Job, environment: Mapping[str, str], sink: Sink) -> Iterator[dict[str, str]]:
+def hook_installed(job: Job, environment: Mapping[str, str], sink: Sink) -> Iterator[dict[str, str]]:
     """Yields the environment that installs the hook. Afterwards it writes what the hook saw to `sink`."""
     with contextlib.ExitStack() as stack:
         try:
@@ -46,7 +46,7 @@ def hooked(job: Job, environment: Mapping[str, str], sink: Sink) -> Iterator[dic
         largest_first = sorted(folder.glob("events-*"), key=lambda file: -file.stat().st_size)
         processes = [_events_in(file) for file in largest_first[:_MOST_PROCESSES]]
         _note_options(processes, job, sink)
-        sources = Sources(job.command)
+        sources = SourceFiles(job.command)
         for number, events in enumerate(processes):
             _note_calls(number, events, sources, sink)
         if job.profile_loop and not any(events["call"] for events in processes):
@@ -105,7 +105,7 @@ def _note_options(processes: Sequence[Mapping[str, list[Any]]], job: Job, sink: 
         say(f"--enable-tracing found nothing to change: {reason} {_OUT_OF_REACH}")
 
 
-def _note_calls(process: int, events: Mapping[str, list[Any]], sources: Sources, sink: Sink) -> None:
+def _note_calls(process: int, events: Mapping[str, list[Any]], sources: SourceFiles, sink: Sink) -> None:
     """Notes one process's models, calls and stack samples. `trace/calls.py` names the fields of each row."""
     threads: dict[int, int] = {}
 
@@ -117,7 +117,7 @@ def _note_calls(process: int, events: Mapping[str, list[Any]], sources: Sources,
         [number, Path(file).name[:100], function[:100], line, in_library, caller[:100], sources.callees(file, line)]
         for number, file, function, line, in_library, caller in events["place"]
     ]
-    sites = [{"number": number, **sources.describe(stack)} for number, stack in events["site"]]
+    sites = [{"number": number, **sources.loops_around(stack)} for number, stack in events["site"]]
     tables = {
         "models": (events["model"], _LONG_ROWS_A_LINE),
         "sites": (sites, _LONG_ROWS_A_LINE),

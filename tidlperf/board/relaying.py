@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tidlperf.board.job import Sink, say
-from tidlperf.board.stopping import Stopper, handling
+from tidlperf.board.stopping import Stopper, handling_signals
 from tidlperf.board.terminal import Terminal, read_available
 
 _STDIN = 0
@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.05
 class Sampler(Protocol):
     """Looks at the command while it runs."""
 
-    due: float  # the time of its next sample, by time.monotonic
+    next_sample_time: float  # by time.monotonic
 
     def sample(self) -> None: ...
 
@@ -56,8 +56,8 @@ def forwarding_signals(stopper: Stopper, terminal: Terminal) -> Iterator[None]:
 
     numbers = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT, signal.SIGUSR1, signal.SIGUSR2)
     with contextlib.ExitStack() as stack:
-        stack.enter_context(handling(numbers, stopper.on_signal))
-        stack.enter_context(handling([signal.SIGWINCH], lambda *_: terminal.copy_window_size()))
+        stack.enter_context(handling_signals(numbers, stopper.on_signal))
+        stack.enter_context(handling_signals([signal.SIGWINCH], lambda *_: terminal.copy_window_size()))
         if terminal.interactive:
             # If the terminal hangs up, restoring its modes fails on exit. That error is ignored.
             stack.enter_context(contextlib.suppress(termios.error))
@@ -72,19 +72,19 @@ def relay(pid: int, terminal: Terminal, sink: Sink, sampler: Sampler, stopper: S
 
     When the job is `served` over ssh, each byte on standard input is a signal's number, and not a key.
     """
-    sources = [terminal.ours]
+    sources = [terminal.recorder_end]
     if terminal.interactive or served:
         sources.append(_STDIN)
     unsent_keys = b""
     while not (stopper.gave_up or _has_ended(pid, stopper)):
-        timeout = min(_POLL_SECONDS, max(0, sampler.due - time.monotonic()))
-        destinations = [terminal.ours] if unsent_keys else []
+        timeout = min(_POLL_SECONDS, max(0, sampler.next_sample_time - time.monotonic()))
+        destinations = [terminal.recorder_end] if unsent_keys else []
         readable, writable, _ = select.select(sources, destinations, [], timeout)
         for descriptor in readable:
             data = read_available(descriptor)
             if not data:  # the other end is closed
                 sources.remove(descriptor)
-            elif descriptor == terminal.ours:
+            elif descriptor == terminal.recorder_end:
                 sink.output(data)
             elif served:
                 for number in data:
@@ -93,12 +93,12 @@ def relay(pid: int, terminal: Terminal, sink: Sink, sampler: Sampler, stopper: S
                 unsent_keys += data
         if writable:
             with contextlib.suppress(OSError):
-                written = os.write(terminal.ours, unsent_keys)
+                written = os.write(terminal.recorder_end, unsent_keys)
                 unsent_keys = unsent_keys[written:]
         if served and _STDIN not in sources:  # the connection is lost
             stopper.on_signal(signal.SIGHUP)
-        stopper.check()
-        if time.monotonic() >= sampler.due:
+        stopper.request_stop_if_due()
+        if time.monotonic() >= sampler.next_sample_time:
             sampler.sample()
     sampler.sample()  # for what has happened since the last regular sample
 

@@ -45,7 +45,7 @@ def known_release(version: int | None) -> str | None:
     return None if name is None or "inferred" in name else name
 
 
-def version_named(name: str | None) -> int | None:
+def version_of_release(name: str | None) -> int | None:
     """The version that the release of that name writes, if it is known."""
     for version, release in _RELEASES.items():
         if release == name:

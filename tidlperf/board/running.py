@@ -10,7 +10,7 @@ import subprocess
 from pathlib import Path
 
 from tidlperf.board import host
-from tidlperf.board.hooking import hooked
+from tidlperf.board.hooking import hook_installed
 from tidlperf.board.job import CannotRun, Job, Sink, say
 from tidlperf.board.relaying import forwarding_signals, relay, say_still_running, without_new_csv_files
 from tidlperf.board.stopping import Stopper
@@ -42,7 +42,7 @@ def run(job: Job, sink: Sink, root: Path = Path("/"), *, served: bool = False) -
             stack.enter_context(without_new_csv_files(root / "tmp"))
         hook = stack.enter_context(contextlib.ExitStack())  # a stack of its own, so that it can be closed early
         if job.enable_tracing or job.profile_loop:
-            with_hook = hook.enter_context(hooked(job, login.environment, sink))
+            with_hook = hook.enter_context(hook_installed(job, login.environment, sink))
             login = login._replace(environment=with_hook)
         child = terminal.start(job.command, login, subprocess.DEVNULL if served else None)
         stopper = Stopper(child.pid, job.seconds)
@@ -79,7 +79,7 @@ def _note_ending(code: int, stopper: Stopper, sink: Sink) -> int:
         say("its time was up, so it was ended as by Ctrl-C. A KeyboardInterrupt above is not a failure.")
         return 0
     # The stopper sends SIGINT even when the recorder got SIGTERM or SIGHUP. The status names the recorder's signal.
-    if stopper.asked_by and status == 128 + signal.SIGINT:
-        status = 128 + stopper.asked_by
+    if stopper.received_stop_signal and status == 128 + signal.SIGINT:
+        status = 128 + stopper.received_stop_signal
     sink.note({"exit_status": status})
     return status

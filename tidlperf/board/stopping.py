@@ -30,7 +30,7 @@ class Stopper:
         if ctrl_c_ends_it:
             self._ending_signals.append(signal.SIGINT)
         self.time_was_up = False
-        self.asked_by: int | None = None  # the signal that asked the recorder to stop
+        self.received_stop_signal: int | None = None
         self.gave_up = False
         self._group = group
         self._requests = 0  # how often the group has been asked to stop
@@ -46,12 +46,12 @@ class Stopper:
         if number not in self._ending_signals:
             self._signal_group(number)
         elif not self.is_stopping:
-            self.asked_by = number
-            self._due = 0  # the next `check` makes the first request
+            self.received_stop_signal = number
+            self._due = 0  # the next `request_stop_if_due` makes the first request
 
-    def allow(self, seconds: float) -> None:
+    def reset_time_limit(self, seconds: float) -> None:
         """Moves the time limit to `seconds` from now, unless a stop has been asked for."""
-        if not (self.is_stopping or self.asked_by):
+        if not (self.is_stopping or self.received_stop_signal):
             self._due = time.monotonic() + seconds
 
     def note_ctrl_c(self) -> None:
@@ -60,7 +60,7 @@ class Stopper:
             self._requests = 1
             self._due = time.monotonic() + _GRACE_SECONDS
 
-    def check(self) -> None:
+    def request_stop_if_due(self) -> None:
         """Asks the group to stop, if a request is due. It is called in a loop, and gives up after two requests.
 
         One request is a SIGINT, and the other a SIGTERM. SIGTERM comes first only if the recorder itself got one.
@@ -75,8 +75,8 @@ class Stopper:
         # SIGTERM goes only to processes with a handler for it. It would kill any other while it holds the C7x.
         handling_pids = list(filter(_handles_sigterm, self.running_pids()))
         if self._requests == 1:
-            self.time_was_up = self.asked_by is None
-            self._sigterm_first = self.asked_by == signal.SIGTERM and bool(handling_pids)
+            self.time_was_up = self.received_stop_signal is None
+            self._sigterm_first = self.received_stop_signal == signal.SIGTERM and bool(handling_pids)
             use_sigterm = self._sigterm_first
         else:
             say("the application has not stopped yet. Waiting for it to release the C7x.")
@@ -117,7 +117,7 @@ def _handles_sigterm(pid: int) -> bool:
 
 
 @contextlib.contextmanager
-def handling(numbers: Sequence[int], handler: Callable[[int, Any], None] | signal.Handlers) -> Iterator[None]:
+def handling_signals(numbers: Sequence[int], handler: Callable[[int, Any], None] | signal.Handlers) -> Iterator[None]:
     """Sets `handler` for those signals, and restores the earlier handlers on exit."""
     with contextlib.ExitStack() as stack:
         # Only the main thread gets signals, and Python lets no other set a handler.

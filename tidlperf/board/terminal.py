@@ -35,12 +35,12 @@ class Terminal:
         import termios
 
         self.interactive = interactive
-        self.ours, self.theirs = os.openpty()  # the recorder's end, and the application's
-        os.set_blocking(self.ours, False)
+        self.recorder_end, self.application_end = os.openpty()
+        os.set_blocking(self.recorder_end, False)
         if not interactive:
-            modes = termios.tcgetattr(self.theirs)
+            modes = termios.tcgetattr(self.application_end)
             modes[1] &= ~termios.OPOST  # index 1 has the output flags. Without OPOST, LF is not turned into CR LF
-            termios.tcsetattr(self.theirs, termios.TCSANOW, modes)
+            termios.tcsetattr(self.application_end, termios.TCSANOW, modes)
         self.copy_window_size()
 
     def copy_window_size(self) -> None:
@@ -50,7 +50,7 @@ class Terminal:
 
         with contextlib.suppress(OSError):
             size = fcntl.ioctl(1, termios.TIOCGWINSZ, bytes(8))
-            fcntl.ioctl(self.ours, termios.TIOCSWINSZ, size)
+            fcntl.ioctl(self.recorder_end, termios.TIOCSWINSZ, size)
 
     def start(
         self, command: Sequence[str], login: Login, stdin: int | None, pass_fds: Sequence[int] = ()
@@ -78,9 +78,9 @@ class Terminal:
         try:
             return subprocess.Popen(
                 command,
-                stdin=self.theirs if self.interactive else stdin,  # a pipe or a file goes straight through
-                stdout=self.theirs,
-                stderr=self.theirs,
+                stdin=self.application_end if self.interactive else stdin,  # a pipe or a file goes straight through
+                stdout=self.application_end,
+                stderr=self.application_end,
                 env=login.environment,
                 pass_fds=pass_fds,
                 start_new_session=True,
@@ -93,10 +93,10 @@ class Terminal:
         """Yields output until it pauses, or for `most_seconds`: a process that was left behind may print for ever."""
         deadline = time.monotonic() + most_seconds
         while time.monotonic() < deadline:
-            readable, _, _ = select.select([self.ours], [], [], quiet_seconds)
+            readable, _, _ = select.select([self.recorder_end], [], [], quiet_seconds)
             if not readable:
                 return
-            data = read_available(self.ours)
+            data = read_available(self.recorder_end)
             if not data:
                 return
             yield data
@@ -106,14 +106,14 @@ class Terminal:
 
         A detached `cat` takes over our end and discards the output. It ends when the application closes the terminal.
         """
-        os.set_blocking(self.ours, True)
+        os.set_blocking(self.recorder_end, True)
         quiet = subprocess.DEVNULL
         with contextlib.suppress(OSError):
-            subprocess.Popen(["cat"], stdin=self.ours, stdout=quiet, stderr=quiet, start_new_session=True)
+            subprocess.Popen(["cat"], stdin=self.recorder_end, stdout=quiet, stderr=quiet, start_new_session=True)
 
     def close(self) -> None:
-        os.close(self.ours)
-        os.close(self.theirs)
+        os.close(self.recorder_end)
+        os.close(self.application_end)
 
 
 def read_available(descriptor: int) -> bytes:
@@ -137,7 +137,11 @@ def c7x_logger(root: Path, terminal: Terminal) -> Iterator[bytes]:
         return
     try:
         logger = subprocess.Popen(
-            [path], stdin=subprocess.DEVNULL, stdout=terminal.theirs, stderr=terminal.theirs, start_new_session=True
+            [path],
+            stdin=subprocess.DEVNULL,
+            stdout=terminal.application_end,
+            stderr=terminal.application_end,
+            start_new_session=True,
         )
     except OSError as error:
         say(f"the C7x's own errors will be missing, since TI's logger cannot be run ({path}: {error.strerror}).")

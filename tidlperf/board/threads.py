@@ -33,7 +33,7 @@ class ThreadSampler:
         self.release: str | None = None
         self.cores: set[int] = set()
         self.started = self._last_sampled = time.monotonic()
-        self.due = self.started + _SHORTEST_INTERVAL / 2
+        self.next_sample_time = self.started + _SHORTEST_INTERVAL / 2
         self._tree = {pid}  # the command and the processes that it started
         self._other_pids = set(process_ids()) - {pid}  # known to be outside the tree, and so not read again
         self._virtual_sizes: dict[int, str] = {}  # each process's size when its libraries were last read
@@ -59,7 +59,7 @@ class ThreadSampler:
             self._busy_counts.append(busy)
         cost = time.process_time() - cpu_at_start
         # With many threads a sample is costly, so the interval grows to keep sampling within its share of a core.
-        self.due = now + max(_SHORTEST_INTERVAL, cost / _SAMPLING_SHARE)
+        self.next_sample_time = now + max(_SHORTEST_INTERVAL, cost / _SAMPLING_SHARE)
 
     def _update_tree(self) -> None:
         """Forgets the processes that have ended. A new one joins the tree if its parent or session leader is in it."""

@@ -468,9 +468,9 @@ def pack(
       python3 board.pyz bench /opt/model_zoo/yolox    # on the board
       python3 board.pyz record --enable-tracing --seconds 10 -- python3 app.py
     """
-    from tidlperf.remote.packing import write_packed
+    from tidlperf.remote.packing import write_packed_recorder
 
     path = options.single_output_path(output, "board.pyz")
     with console.reporting_errors():
-        write_packed(path)
+        write_packed_recorder(path)
     console.print_to_stderr(f"Wrote {path_text(path)}")

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from tidlperf.analysis.budget import goal_of
 from tidlperf.analysis.naming import distinct_names
 from tidlperf.board.bench import passes
-from tidlperf.board.bench.compiled import CompiledModel, find_model, name_of
+from tidlperf.board.bench.compiled import CompiledModel, find_model, model_name_from_path
 from tidlperf.board.job import BenchJob, CannotRun
 from tidlperf.board.log_file import LogFile, record_bench, recording_path
 from tidlperf.errors import InputError, UsageError, usage_error
@@ -143,7 +143,7 @@ def _translating_board_errors() -> Iterator[None]:
 
 def _model_names(paths: Sequence[Path]) -> list[str]:
     """A distinct name for each model. Models that share a name get their parent folder: `old/yolox` and `new/yolox`."""
-    names = [without_package_suffix(path_text(name_of(path))) for path in paths]
+    names = [without_package_suffix(path_text(model_name_from_path(path))) for path in paths]
     with_folders = []
     for path, name in zip(paths, names, strict=True):
         parts = Path(os.path.abspath(path)).parts  # noqa: PTH100 - a link keeps its name
@@ -185,7 +185,7 @@ def _plan_over_ssh(bench: BenchRequest, host: str, path: Path, name: str, job: B
     model = None
     if os.path.lexists(path):
         model = find_model(path, bench.model_file)
-        folder = f"sent-models/{name_of(path)}"
+        folder = f"sent-models/{model_name_from_path(path)}"
         files = {f"{folder}/{relative}": file for relative, file in model.files_to_load().items()}
         job = job._replace(model=folder, model_file=f"{folder}/model/{model.file.name}")
     elif bench.model_file and bench.model_file.exists():  # the artifacts are on the board, but the model file is local

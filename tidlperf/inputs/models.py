@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.board.bench.compiled import model_file_near, name_of
+from tidlperf.board.bench.compiled import model_file_near, model_name_from_path
 from tidlperf.errors import TidlperfError, usage_error
 from tidlperf.files import describe_input, path_text, read_bytes
 from tidlperf.inputs.request import Request
@@ -99,7 +99,7 @@ def _named_for_its_package(model: Model, place: Unpacked) -> Model:
 def _uncompiled(path: Path, content: bytes, request: Request, config: Model) -> Model:
     """The model of an ONNX file that comes with neither artifacts nor a trace. `content` is the file's."""
     name = path_text(path)
-    model = uncompiled_model(read_operators(name, content, request.input_shapes), path_text(name_of(path)))
+    model = uncompiled_model(read_operators(name, content, request.input_shapes), path_text(model_name_from_path(path)))
     return replace(model, settings=config.settings, inputs=(*config.inputs, describe_input(name, "onnx", content)))
 
 

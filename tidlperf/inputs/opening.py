@@ -74,7 +74,7 @@ def open_sources(request: Request, progress: Progress | None, *, hashed: bool) -
                 name=name,
             )
         if index > 0 and opened.logs and _is_next_part(sources[index - 1], source):
-            opened.logs[-1] = replace(opened.logs[-1], rotated=True)  # this log continues the one before it
+            opened.logs[-1] = replace(opened.logs[-1], continues_previous_log=True)
     return opened
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from tidlperf import limits
-from tidlperf.board.bench.compiled import NOT_THE_BUILD
+from tidlperf.board.bench.compiled import NON_ARTIFACT_FOLDERS
 from tidlperf.errors import unreadable
 from tidlperf.files import cannot_read, decode_text, path_text
 from tidlperf.model.compile_log import shows_compiling, without_colours
@@ -175,7 +175,9 @@ def _in_model_folder(folder: Path) -> list[Artifact]:
     artifacts = _in_usual_places(folder)
     if not any(artifact.describes_layers for artifact in artifacts):
         # Look one level down, but not in a work folder's other parts, such as its float build for the PC.
-        children = [child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in NOT_THE_BUILD]
+        children = [
+            child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in NON_ARTIFACT_FOLDERS
+        ]
         model_folders = list(filter(_has_layers, children))
         # With no layer files anywhere, settle for a subfolder that has any of the compiler's files.
         if not model_folders and not artifacts:

@@ -14,7 +14,7 @@ from tidlperf.files import content_at_risk, path_text, write_atomically
 _MAIN = "tidlperf.board.__main__:main"
 
 
-def packed() -> bytes:
+def pack_recorder() -> bytes:
     """The recorder as a zip application, which any Python can run."""
     archive = io.BytesIO()
     with tempfile.TemporaryDirectory(prefix="tidlperf-") as folder:
@@ -32,7 +32,7 @@ def packed() -> bytes:
     return archive.getvalue()
 
 
-def write_packed(path: Path) -> None:
+def write_packed_recorder(path: Path) -> None:
     """Writes the packed recorder. It replaces an earlier one, but no other file."""
     earlier = content_at_risk(path, limits.JSON_BYTES)
     if earlier and not _is_packed(earlier):
@@ -42,7 +42,7 @@ def write_packed(path: Path) -> None:
             "Choose another name.",
             name=path_text(path),
         )
-    write_atomically(path, packed())
+    write_atomically(path, pack_recorder())
 
 
 def _is_packed(content: bytes) -> bool:

@@ -14,8 +14,8 @@ from typing import IO, Any
 from tidlperf.board.job import BenchJob, CannotRun, Job, say, write_all
 from tidlperf.board.log_file import LogFile
 from tidlperf.board.serving import END, GREETING, NOTE, OUTPUT, PACKET, PROGRESS
-from tidlperf.board.stopping import handling
-from tidlperf.remote.packing import packed
+from tidlperf.board.stopping import handling_signals
+from tidlperf.remote.packing import pack_recorder
 
 # Runs one line from standard input. It reads without a buffer, so that the files after that line stay unread.
 _BOOTSTRAP = """python3 -c 'exec(open(0, "rb", 0, closefd=False).readline())'"""
@@ -35,7 +35,7 @@ def _program(function: str, arguments: Sequence[object]) -> bytes:
     statements = (
         "import os, sys",
         "archive = os.memfd_create('board.pyz')",
-        f"os.write(archive, {packed()!r})",
+        f"os.write(archive, {pack_recorder()!r})",
         "sys.path[0] = '/proc/%d/fd/%d' % (os.getpid(), archive)",
         f"from tidlperf.board.serving import {function}",
         f"{function}(*{tuple(arguments)!a})",
@@ -50,7 +50,7 @@ def _without_ctrl_c() -> Iterator[None]:
     Ignoring alone is not enough: with ControlMaster, ssh reacts even to a SIGINT that it inherited as ignored.
     """
     with contextlib.ExitStack() as stack:
-        stack.enter_context(handling([signal.SIGINT], signal.SIG_IGN))
+        stack.enter_context(handling_signals([signal.SIGINT], signal.SIG_IGN))
         if hasattr(signal, "pthread_sigmask"):
             earlier_mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, earlier_mask)
@@ -120,7 +120,7 @@ def _run_on_board(host: str, program: bytes, files: Sequence[tuple[Path, int]], 
 
     ending = None  # the board's last packet: the exit status, and a message if it refused the job
     why_lost = f"the connection to {host} ended early"
-    with ssh, handling([signal.SIGINT, signal.SIGTERM], on_signal):
+    with ssh, handling_signals([signal.SIGINT, signal.SIGTERM], on_signal):
         with contextlib.suppress(OSError):  # if ssh failed to connect, it has printed the reason itself
             write_all(channel, program)
         greeted = any(line.endswith(GREETING) for line in replies)  # a login script may print first

@@ -16,7 +16,14 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from tidlperf.sorting.signatures import cycles_of, distance, is_steady, middle, most_varying, signatures
+from tidlperf.sorting.signatures import (
+    cycles_by_layer,
+    distance,
+    fast_median,
+    is_steady,
+    most_varying_layer,
+    signatures,
+)
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import Array
 
@@ -43,26 +50,26 @@ class Division(Struct, frozen=True):
     centres: Array  # each subgraph's typical signature
     in_turns: bool  # the subgraphs run in the fixed order of `centres`
     cost: float
-    distinct: bool  # their timings tell them apart
+    has_distinct_timings: bool
     overlap: bool  # they ran over the same time, so this is no step from one timing to another
 
 
 class EqualIds:
     """The tables of one set of ids."""
 
-    def __init__(self, whole: SubgraphFrames, cycles: Array | None = None) -> None:
-        """`whole` has all the tables, undivided. `cycles` limits the comparison to some layers, one a column."""
-        self.whole = whole
+    def __init__(self, undivided: SubgraphFrames, cycles: Array | None = None) -> None:
+        """`cycles` limits the comparison to some layers, one a column."""
+        self.undivided = undivided
         by_all_layers = cycles is None
         if cycles is None:
-            cycles = cycles_of(whole.frames, whole.ids)
+            cycles = cycles_by_layer(undivided.frames, undivided.ids)
         timings = signatures(cycles)
         # The parts of a merged model print their tables in one call, and are different subgraphs whatever their
         # timings. So a table's position in its call is the last coordinate of its point.
-        places_in_call = np.array([frame.table.place_in_call for frame in whole.frames])
-        self._points = np.column_stack([timings.points, places_in_call])
+        indices_in_call = np.array([frame.table.index_in_call for frame in undivided.frames])
+        self._points = np.column_stack([timings.points, indices_in_call])
         self._weights = np.append(timings.weights, 0)  # a slowdown does not move that last coordinate
-        self._sample = self._points[_sample_indices(len(whole.frames))]
+        self._sample = self._points[_sample_indices(len(undivided.frames))]
         self._is_whole = ~np.isnan(self._sample).any(axis=1)  # for each sampled table: it lost no rows
         self._divisions: dict[int, Division] = {}
         self._medoids: list[int] = []
@@ -76,8 +83,8 @@ class EqualIds:
 
         The count stands if that layer alternates between two steady levels, as it would for two subgraphs in turns.
         """
-        layer = most_varying(cycles[1:])  # the first table is the warm-up
-        without_layer = EqualIds(self.whole, np.delete(cycles, layer, axis=1))
+        layer = most_varying_layer(cycles[1:])  # the first table is the warm-up
+        without_layer = EqualIds(self.undivided, np.delete(cycles, layer, axis=1))
         self.differ_in_several_layers = without_layer.differ_in_several_layers
         if self.differ_in_several_layers:
             return
@@ -94,18 +101,18 @@ class EqualIds:
         """The cheapest division into `count` subgraphs, of those that either timings or a fixed order support."""
         if count not in self._divisions:
             proposed = (self._score(centres, in_turns=in_turns) for centres, in_turns in self._proposals(count))
-            allowed = [division for division in proposed if division.distinct or division.in_turns]
+            allowed = [division for division in proposed if division.has_distinct_timings or division.in_turns]
             self._divisions[count] = min(allowed, key=lambda division: division.cost)
         return self._divisions[count]
 
     def subgraphs(self, count: int) -> list[SubgraphFrames]:
         """The tables, divided into `count` subgraphs. One that gets no table is left out."""
         if count == 1:
-            return [self.whole]
+            return [self.undivided]
         division = self.division(count)
-        divided = [replace(self.whole, frames=[]) for _ in range(count)]
+        divided = [replace(self.undivided, frames=[]) for _ in range(count)]
         labels = _labels(self._points, division.centres, in_turns=division.in_turns)
-        for frame, label in zip(self.whole.frames, labels.tolist(), strict=True):
+        for frame, label in zip(self.undivided.frames, labels.tolist(), strict=True):
             divided[label].frames.append(frame)
         return [subgraph for subgraph in divided if subgraph.frames]
 
@@ -115,13 +122,15 @@ class EqualIds:
         if len(points) < 4:  # two subgraphs need two tables each
             return 1
         # Most logs end here, because all their tables after the warm-up are alike, except for at most one spike.
-        is_unusual = distance(points[1:], middle(points)) > _LEAST_DIFFERENCE / 2
+        is_unusual = distance(points[1:], fast_median(points)) > _LEAST_DIFFERENCE / 2
         if is_unusual.sum() < 2:
             return 1
         counts = range(2, max(2, self._most_clusters()) + 1)
         # A count is credible if its subgraphs differ in timing and ran over the same time. Otherwise it could be one
         # subgraph whose time changed.
-        credible_counts = [count for count in counts if self.division(count).distinct and self.division(count).overlap]
+        credible_counts = [
+            count for count in counts if self.division(count).has_distinct_timings and self.division(count).overlap
+        ]
         return min([1, *credible_counts], key=lambda count: self.division(count).cost + _LEAST_GAIN * count)
 
     def _most_clusters(self) -> int:
@@ -161,7 +170,7 @@ class EqualIds:
         The first assumes strict turns, so that every `count`th early table is of one subgraph. The others take their
         centres from clustering the timings.
         """
-        usual = middle(self._sample[self._is_whole])
+        usual = fast_median(self._sample[self._is_whole])
         # A table that lost rows still takes its turn, so the median point stands in for it.
         filled_in = np.where(self._is_whole[:, None], self._sample, usual)
         early = filled_in[: _EARLY_TURNS * count]
@@ -169,12 +178,12 @@ class EqualIds:
         for position in range(count):
             tables = early[position::count]
             after_warm_up = tables[1:] if len(tables) > 1 else tables
-            by_position.append(middle(after_warm_up))
+            by_position.append(fast_median(after_warm_up))
         proposals = [(np.array(by_position), True)]
         if count == 1:
             return proposals
         clusters = self._clusters(count)
-        order = cycle_of(_labels(self._sample, clusters, in_turns=False).tolist())
+        order = usual_order(_labels(self._sample, clusters, in_turns=False).tolist())
         if len(order) == count:  # every cluster got a table
             proposals += [(clusters[order], True), (clusters, False)]
         return proposals
@@ -185,18 +194,18 @@ class EqualIds:
         labels = _labels(self._sample, centres, in_turns=in_turns)
         indices_by_subgraph = [np.flatnonzero((labels == label) & self._is_whole) for label in range(count)]
         if not all(map(len, indices_by_subgraph)):
-            return Division(centres, in_turns, np.inf, distinct=False, overlap=False)
+            return Division(centres, in_turns, np.inf, has_distinct_timings=False, overlap=False)
         points_by_subgraph = [self._level_warm_up(self._sample[indices]) for indices in indices_by_subgraph]
         residuals = list(map(_residuals, points_by_subgraph))
         cost = float(_misfit(np.concatenate(residuals)).sum()) + _order_cost(labels, count)
-        medians = np.array(list(map(middle, points_by_subgraph)))
+        medians = np.array(list(map(fast_median, points_by_subgraph)))
         # The subgraphs are distinct if the two most alike are further apart than the noise explains.
         compared = medians
         if len(labels) == count:  # each subgraph has one table, so the first may just be a warm-up of the others
             compared = self._level_warm_up(medians.copy())
         pair_distances = distance(compared[:, None], compared)[np.triu_indices(count, 1)]
         least_gap = pair_distances.min(initial=np.inf)
-        noise = max(map(middle, residuals))
+        noise = max(map(fast_median, residuals))
         is_next_in_turn = np.diff(labels) % count == 1
         if len(labels) <= 1 or (in_turns and is_next_in_turn.mean() >= _REGULAR_SHARE):
             distinct = least_gap > max(_LEAST_DIFFERENCE, noise * _APART_IN_TURNS)
@@ -221,12 +230,12 @@ class EqualIds:
         The first table is the warm-up, which is slower in every layer by about the same factor.
         """
         if len(points) > 1:
-            excess = (points[0] - middle(points[1:]))[:-1].sum()  # the last coordinate is no timing
+            excess = (points[0] - fast_median(points[1:]))[:-1].sum()  # the last coordinate is no timing
             points[0] -= max(0, excess) * self._weights
         return points
 
 
-def cycle_of(labels: list[int]) -> list[int]:
+def usual_order(labels: list[int]) -> list[int]:
     """The distinct labels in their usual order.
 
     It starts with the first label. Each next one is the unused label that most often follows the one before.
@@ -264,7 +273,7 @@ def _residuals(points: Array) -> Array:
     else:
         neighbour_indices = np.arange(len(points))[:, None] + _NEIGHBOURS
     neighbours = points[neighbour_indices % len(points)]  # the ends wrap around
-    return distance(points, middle(neighbours, axis=1))
+    return distance(points, fast_median(neighbours, axis=1))
 
 
 def _order_cost(labels: Array, count: int) -> float:

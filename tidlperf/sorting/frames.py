@@ -19,25 +19,25 @@ class IdLayout(Struct, frozen=True, eq=False, kw_only=True):
     """The ids of a table's rows. Thousands of tables share one."""
 
     ids: frozenset[int]
-    ascending: Array
-    order: Array | None  # the indices that sort the rows by id; None when they are sorted
+    sorted_ids: Array
+    sorting_indices: Array | None  # the indices that sort the rows by id; None when they are sorted
     firsts: Array | None  # where each id starts in the sorted rows; None when none repeats
-    repeated: tuple[int, ...]
-    rows: int
+    repeated_ids: tuple[int, ...]
+    row_count: int
 
 
 class Frame(Struct, eq=False, kw_only=True):
     """A table that measured something, with its rows sorted by id and one row for each id."""
 
     table: Table
-    log: int
+    log_index: int
     layout: IdLayout
-    cells: Array  # one row a column of the table, one column for each of `layout.ascending`
+    cells: Array  # one row a column of the table, one column for each of `layout.sorted_ids`
     total: int
-    vouched: bool  # its sum line agrees
+    matches_printed_sum: bool
     fault: Fault | None  # damage that the table shows by itself
-    run: int = 0  # the run's number, counted over all logs
-    place: int = 0  # the frame's number, counted over all logs
+    run_number: int = 0  # counted over all logs
+    index_in_all_logs: int = 0
 
     @property
     def cycles(self) -> Array:
@@ -47,10 +47,10 @@ class Frame(Struct, eq=False, kw_only=True):
     @property
     def looks_damaged(self) -> bool:
         """Whether the table shows a fault or a broken row, and no sum line clears it."""
-        return not self.vouched and bool(self.fault or self.table.broken_line)
+        return not self.matches_printed_sum and bool(self.fault or self.table.broken_line)
 
     @property
-    def reference(self) -> float | None:
+    def printed_network_total(self) -> float | None:
         """A total that was printed beside the table, or None.
 
         It is in cycles or in microseconds, depending on the release, so only compare it within one release.
@@ -58,30 +58,30 @@ class Frame(Struct, eq=False, kw_only=True):
         table = self.table
         if table.network_cycles:
             return table.network_cycles
-        return table.call.process if table.call else table.tsc_cycles
+        return table.call_times.process if table.call_times else table.tsc_cycles
 
 
-class Judge:
+class FrameMaker:
     """Makes frames of tables. Tables with the same ids get the same `IdLayout`."""
 
     def __init__(self) -> None:
         self._layouts: dict[bytes, IdLayout] = {}
 
-    def frame(self, table: Table, log: int) -> Frame | None:
+    def to_frame(self, table: Table, log: int) -> Frame | None:
         """The table as a frame. None if it measured nothing: its cycles are all 0, or an emulator printed it."""
         ids, cells = table.ids, table.cells
         total = int(table.cycles.sum(dtype=np.uint64))
-        if total == 0 or table.modelled:
+        if total == 0 or table.is_emulated:
             return None
         layout = self._layout(ids)
         if 0 in layout.ids:
             ran = (ids != 0) | cells.any(axis=0)  # old releases print empty slots as id 0
             ids, cells = ids[ran], cells[:, ran]
             layout = self._layout(ids)
-        vouched = table.printed_sum == total
-        fault = None if vouched else _fault(table, total, layout, ids, cells)
-        if layout.order is not None:
-            cells = cells[:, layout.order]
+        matches_printed_sum = table.printed_sum == total
+        fault = None if matches_printed_sum else _fault(table, total, layout, ids, cells)
+        if layout.sorting_indices is not None:
+            cells = cells[:, layout.sorting_indices]
         if layout.firsts is not None:
             # Some id has several rows. Old releases may print a layer's tiles so, and then the rows add up.
             lost_rows = table.printed_sum is not None and table.printed_sum > total
@@ -89,7 +89,15 @@ class Judge:
                 cells = cells[:, layout.firsts]
             else:
                 cells = _rows_added_by_id(cells, layout.firsts, table.columns)
-        return Frame(table=table, log=log, layout=layout, cells=cells, total=total, vouched=vouched, fault=fault)
+        return Frame(
+            table=table,
+            log_index=log,
+            layout=layout,
+            cells=cells,
+            total=total,
+            matches_printed_sum=matches_printed_sum,
+            fault=fault,
+        )
 
     def _layout(self, ids: Array) -> IdLayout:
         """The layout of a table whose rows have these ids, in this order. It is cached."""
@@ -99,11 +107,11 @@ class Judge:
             ascending, firsts, counts = np.unique(ids[order], return_index=True, return_counts=True)
             self._layouts[key] = IdLayout(
                 ids=frozenset(ascending.tolist()),
-                ascending=ascending,
-                order=None if (ids[order] == ids).all() else order,
+                sorted_ids=ascending,
+                sorting_indices=None if (ids[order] == ids).all() else order,
                 firsts=firsts if len(firsts) < len(ids) else None,
-                repeated=tuple(ascending[counts > 1].tolist()),
-                rows=len(ids),
+                repeated_ids=tuple(ascending[counts > 1].tolist()),
+                row_count=len(ids),
             )
         return self._layouts[key]
 
@@ -122,7 +130,7 @@ def _rows_added_by_id(cells: Array, firsts: Array, columns: tuple[str, ...]) -> 
 
 def _fault(table: Table, total: int, layout: IdLayout, ids: Array, cells: Array) -> Fault | None:
     """The damage that shows in a table that no sum line confirms, if any."""
-    if layout.repeated:
+    if layout.repeated_ids:
         equals_row_before = (ids[1:] == ids[:-1]) & (cells[:, 1:] == cells[:, :-1]).all(axis=0)
         if equals_row_before.any():
             return "row-twice"
@@ -131,5 +139,5 @@ def _fault(table: Table, total: int, layout: IdLayout, ids: Array, cells: Array)
     # Layers cannot take longer than their whole network. If they do and the ids are also out of order, the table holds
     # another table's rows.
     is_overfull = total > _OVERFULL_FACTOR * (table.network_cycles or total)
-    is_out_of_order = layout.order is not None
+    is_out_of_order = layout.sorting_indices is not None
     return "tangled" if is_overfull and is_out_of_order else None

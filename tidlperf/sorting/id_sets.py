@@ -1,8 +1,8 @@
 """Groups a run's tables by their layer ids, telling another subgraph from a table that lost rows.
 
-A table is `vouched` if its printed sum agrees with its rows, which shows that it lost none. Without that, timings
-decide: a table that lost rows is timed like the whole tables of its subgraph, which are called its source. A misfit is
-a difference between logarithms of cycles, so 0.1 is about 10%. A frame's `reference` is a total printed beside it.
+A table that matches its printed sum lost no rows. Without that proof, timings decide: a table that lost rows is timed
+like the whole tables of its subgraph, which are called its source. A misfit is a difference between logarithms of
+cycles, so 0.1 is about 10%.
 """
 
 from collections import Counter
@@ -13,7 +13,7 @@ import numpy as np
 from tidlperf import limits
 from tidlperf.errors import too_large
 from tidlperf.sorting.frames import Frame
-from tidlperf.sorting.signatures import middle
+from tidlperf.sorting.signatures import fast_median
 from tidlperf.sorting.types import SubgraphFrames
 from tidlperf.trace.types import Array
 
@@ -34,7 +34,7 @@ def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
     kept = []
     for id_set in sets:
         # Strays mean that the log has very many damaged tables. Then two may have lost the same rows by chance.
-        may_be_chance = strays and not id_set.vouched and len(id_set.frames) < _FEWEST_TO_RECUR
+        may_be_chance = strays and not id_set.has_confirmed_ids and len(id_set.frames) < _FEWEST_TO_RECUR
         if not may_be_chance and _is_a_subgraph(id_set, most_frames, len(frames)):
             kept.append(id_set)
     if not kept:
@@ -47,8 +47,8 @@ def group_by_ids(frames: Sequence[Frame], name: str) -> list[SubgraphFrames]:
     place = {frame: index for index, frame in enumerate(frames)}
     for id_set in kept:
         id_set.frames.sort(key=place.__getitem__)
-        if not id_set.vouched:
-            id_set.ids = whole_ids(id_set.frames)
+        if not id_set.has_confirmed_ids:
+            id_set.ids = ids_of_whole_table(id_set.frames)
     return sorted(kept, key=lambda id_set: place[id_set.frames[0]])
 
 
@@ -59,16 +59,16 @@ def _candidate_sets(frames: Sequence[Frame], name: str) -> tuple[list[SubgraphFr
     """
     batches: dict[tuple[frozenset[int], bool], list[Frame]] = {}
     for frame in frames:
-        batches.setdefault((frame.layout.ids, frame.vouched), []).append(frame)
+        batches.setdefault((frame.layout.ids, frame.matches_printed_sum), []).append(frame)
     sets: list[SubgraphFrames] = []
     strays: list[Frame] = []
     for batch in sorted(batches.values(), key=_likeliest_source_first):
-        ids, vouched = batch[0].layout.ids, batch[0].vouched
-        # Ids that recur in vouched tables are surely a subgraph's. Any other tables may be damaged copies.
-        members = batch if vouched and len(batch) > 1 else _move_damaged_copies(batch, sets)
+        ids, matches_printed_sum = batch[0].layout.ids, batch[0].matches_printed_sum
+        # Ids that recur in tables with a matching sum are surely a subgraph's. Other tables may be damaged copies.
+        members = batch if matches_printed_sum and len(batch) > 1 else _move_damaged_copies(batch, sets)
         if not members:
             continue
-        new = SubgraphFrames(frames=members, ids=ids, vouched=vouched)
+        new = SubgraphFrames(frames=members, ids=ids, has_confirmed_ids=matches_printed_sum)
         with_same_ids = next((id_set for id_set in sets if id_set.ids == ids), None)
         if with_same_ids:
             with_same_ids.frames += members
@@ -84,10 +84,10 @@ def _candidate_sets(frames: Sequence[Frame], name: str) -> tuple[list[SubgraphFr
 def _likeliest_source_first(batch: list[Frame]) -> tuple[int, int]:
     """A sort key that puts a source before the tables that were cut from it.
 
-    Vouched batches come first, by their number of tables. The others follow by their number of ids, except that tangled
-    ones, which hold another table's rows, come last.
+    Batches that match their printed sums come first, by their number of tables. The others follow by their number of
+    ids, except that tangled ones, which hold another table's rows, come last.
     """
-    if batch[0].vouched:
+    if batch[0].matches_printed_sum:
         return 0, -len(batch)
     rank = 2 if batch[0].fault == "tangled" else 1
     return rank, -len(batch[0].layout.ids)
@@ -139,10 +139,12 @@ def _lacks_rows_of(frame: Frame, source: SubgraphFrames) -> bool:
     """
     ids = frame.layout.ids
     shares_most_ids = 2 * len(ids & source.ids) > len(ids)
-    if frame.vouched or not shares_most_ids:
+    if frame.matches_printed_sum or not shares_most_ids:
         return False
     has_sources_total = any(
-        frame.reference and other.reference and abs(frame.reference / other.reference - 1) < _SAME_TOTAL
+        frame.printed_network_total
+        and other.printed_network_total
+        and abs(frame.printed_network_total / other.printed_network_total - 1) < _SAME_TOTAL
         for other in source.frames[-_SAMPLES:]
     )
     last_id = max(ids)
@@ -153,12 +155,12 @@ def _lacks_rows_of(frame: Frame, source: SubgraphFrames) -> bool:
 def _may_be_cut_from(frame: Frame, source: SubgraphFrames) -> bool:
     """Whether a table's ids allow it to be a damaged copy of the tables of `source`."""
     ids = frame.layout.ids
-    if not frame.vouched:
+    if not frame.matches_printed_sum:
         return not ids.isdisjoint(source.ids)
     # The printed sum agrees, so no row was lost. But the sum does not cover the ids, so one id may be garbled: into an
     # id that the source lacks, or into another row's id.
     new_ids = ids - source.ids
-    new_repeats = set(frame.layout.repeated) - set(source.frames[0].layout.repeated)
+    new_repeats = set(frame.layout.repeated_ids) - set(source.frames[0].layout.repeated_ids)
     has_one_garbled_id = len(new_ids) + len(new_repeats) == 1 and len(source.ids - ids) <= 1
     # The source's ids must recur to count as the right ones, and the table needs a second id to compare by.
     return has_one_garbled_id and len(source.frames) > 1 and len(ids) > 1
@@ -183,7 +185,7 @@ def _log_cycles_of_shared_layers(members: list[Frame], source: SubgraphFrames) -
     """
     samples = _samples(source)
     _, member_columns, sample_columns = np.intersect1d(
-        members[0].layout.ascending, samples[0].layout.ascending, return_indices=True
+        members[0].layout.sorted_ids, samples[0].layout.sorted_ids, return_indices=True
     )
     member_cycles = [frame.cycles[member_columns] for frame in members]
     sample_cycles = [frame.cycles[sample_columns] for frame in samples]
@@ -202,7 +204,7 @@ def _misfits(members: list[Frame], source: SubgraphFrames) -> Array:
     # Spikes do not move the median of several sound tables. If that median differs from the source at the 80th
     # percentile, the differences are real, and each member is judged at that stricter percentile.
     if sum(not frame.looks_damaged for frame in members) >= _FEWEST_TO_RECUR:
-        usual_differences = np.sort(np.abs(middle(member_cycles) - sample_cycles), axis=1)
+        usual_differences = np.sort(np.abs(fast_median(member_cycles) - sample_cycles), axis=1)
         if usual_differences[:, index_of_80th].min() > _ALIKE:
             percentile_index = index_of_80th
     by_sample = [np.sort(np.abs(member_cycles - sample), axis=1)[:, percentile_index] for sample in sample_cycles]
@@ -220,8 +222,8 @@ def _misfit_by_shape(frame: Frame, source: SubgraphFrames) -> tuple[bool, float]
     if not frame_cycles.size:
         return True, np.inf  # they share no layer
     log_ratios = frame_cycles - sample_cycles
-    common_log_ratio = middle(log_ratios, axis=1)
-    misfits = middle(np.abs(log_ratios - common_log_ratio[:, None]), axis=1) + _ALIKE * np.abs(common_log_ratio)
+    common_log_ratio = fast_median(log_ratios, axis=1)
+    misfits = fast_median(np.abs(log_ratios - common_log_ratio[:, None]), axis=1) + _ALIKE * np.abs(common_log_ratio)
     has_other_ids = not frame.layout.ids <= source.ids
     return has_other_ids, float(misfits.min())
 
@@ -232,11 +234,15 @@ def _has_its_own_total(frame: Frame, source: SubgraphFrames) -> bool:
     A table that lost rows would still be printed with the total of a whole table of `source`.
     """
     whole = _samples(source)[-1]
-    if frame.vouched or frame.looks_damaged or not (frame.reference and whole.reference):
+    if (
+        frame.matches_printed_sum
+        or frame.looks_damaged
+        or not (frame.printed_network_total and whole.printed_network_total)
+    ):
         return False
-    is_shared = np.isin(whole.layout.ascending, frame.layout.ascending)
+    is_shared = np.isin(whole.layout.sorted_ids, frame.layout.sorted_ids)
     # Coverage is the share of its printed total that a table's rows account for, relative to a whole table.
-    coverage = (frame.total / frame.reference) / (whole.total / whole.reference)
+    coverage = (frame.total / frame.printed_network_total) / (whole.total / whole.printed_network_total)
     coverage_if_cut = whole.cycles[is_shared].sum() / whole.total  # it would be 1 if the table is not cut
     can_tell = coverage_if_cut < 1 - _ALIKE
     is_nearer_to_uncut = coverage > (1 + coverage_if_cut) / 2
@@ -245,7 +251,7 @@ def _has_its_own_total(frame: Frame, source: SubgraphFrames) -> bool:
 
 def _is_unproven(id_set: SubgraphFrames) -> bool:
     """Whether the set rests only on damaged tables, or on a single sound one."""
-    if id_set.vouched:
+    if id_set.has_confirmed_ids:
         return False
     sound = [frame for frame in id_set.frames if id_set.is_whole(frame) and not frame.looks_damaged]
     return len(sound) < 2
@@ -264,7 +270,7 @@ def _is_a_subgraph(id_set: SubgraphFrames, most_frames: int, all_frames: int) ->
     return recurs_like_the_rest and has_its_share_of_the_run
 
 
-def whole_ids(frames: Sequence[Frame]) -> frozenset[int]:
+def ids_of_whole_table(frames: Sequence[Frame]) -> frozenset[int]:
     """The ids of a whole table, worked out from tables that no printed sum confirms.
 
     Any table may have lost rows, so every id that was seen counts. The exception is an id that was seen only once, in a

@@ -18,43 +18,42 @@ from tidlperf import limits
 from tidlperf.files import model_name
 from tidlperf.sorting import costs
 from tidlperf.sorting.equal_ids import EqualIds
-from tidlperf.sorting.order import CallPattern, Order
+from tidlperf.sorting.order import CallPattern, SubgraphOrder
 from tidlperf.sorting.runs import Run
 from tidlperf.sorting.types import KnownModel
 
 _BEAM = 16  # partial interpretations kept for each number of subgraphs that they leave
 _ALL_SIZES_BELOW = 12  # a larger network is tried only at a size that something suggests
 _MOST_JOINED = 32  # start-up lines among which the parts of one network are sought
-Counts = tuple[int, ...]  # of subgraphs: in each set of ids, or in each network
+SubgraphCounts = tuple[int, ...]  # in each set of ids, or in each network
 
 
-class Block(Struct, frozen=True):
+class ProposedNetwork(Struct, frozen=True):
     """One network of an interpretation."""
 
     pattern: CallPattern
     size: int  # as a start-up line counts subgraphs
-    loads: tuple[int, ...]  # indices in the run's loads; several where --split joins models
-    model: int | None  # the index of the --model that it matches
+    load_indices: tuple[int, ...]  # in the run's loads; several where --split joins models
+    model_index: int | None  # of the --model that it matches
 
     @property
-    def load(self) -> int | None:
-        """The index of its first load, if it has any."""
-        return self.loads[0] if self.loads else None
+    def first_load_index(self) -> int | None:
+        return self.load_indices[0] if self.load_indices else None
 
 
 class Interpretation(Struct, frozen=True):
     cost: float
-    blocks: tuple[Block, ...]  # in order of first appearance
-    order: Order
-    counts: Counts  # for each of the run's sets of ids
+    networks: tuple[ProposedNetwork, ...]  # in order of first appearance
+    order: SubgraphOrder
+    subgraphs_per_id_set: SubgraphCounts
 
     @property
-    def sizes(self) -> Counts:
+    def network_sizes(self) -> SubgraphCounts:
         """Each network's number of subgraphs, as --split would give them."""
-        return tuple(block.size for block in self.blocks)
+        return tuple(network.size for network in self.networks)
 
 
-def interpret(run: Run, models: Sequence[KnownModel], split: Counts = ()) -> list[Interpretation]:
+def interpret(run: Run, models: Sequence[KnownModel], split: SubgraphCounts = ()) -> list[Interpretation]:
     """The best interpretation and those that come close, cheapest first. There is none when `split` does not fit."""
     interpretations: list[Interpretation] = []
     for counts in _ways_to_count(run, models, split):
@@ -62,11 +61,11 @@ def interpret(run: Run, models: Sequence[KnownModel], split: Counts = ()) -> lis
     if not interpretations:
         return []
     interpretations.sort(key=lambda interpretation: interpretation.cost)
-    limit = interpretations[0].cost + costs.CLOSE
+    limit = interpretations[0].cost + costs.RIVAL_MARGIN
     return [interpretation for interpretation in interpretations if interpretation.cost < limit]
 
 
-def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> list[Counts]:
+def _ways_to_count(run: Run, models: Sequence[KnownModel], split: SubgraphCounts) -> list[SubgraphCounts]:
     """Guesses at how many subgraphs share each set of layer ids. Each guess has one count for each set.
 
     The first follows the timings, and the second has one subgraph a set. The others adjust the first to reach a total
@@ -89,7 +88,7 @@ def _ways_to_count(run: Run, models: Sequence[KnownModel], split: Counts) -> lis
     return list(dict.fromkeys(ways))
 
 
-def _adjusted_counts(sets: list[EqualIds], change: int) -> Counts | None:
+def _adjusted_counts(sets: list[EqualIds], change: int) -> SubgraphCounts | None:
     """Each set's count of subgraphs, so that their sum is `change` more than the timings show. None if impossible.
 
     Subgraphs are added to the set with the most tables per subgraph, or taken from the set with the fewest.
@@ -98,7 +97,7 @@ def _adjusted_counts(sets: list[EqualIds], change: int) -> Counts | None:
     increment = 1 if change > 0 else -1
 
     def tables_per_subgraph(index: int) -> float:
-        return len(sets[index].whole.frames) / counts[index]
+        return len(sets[index].undivided.frames) / counts[index]
 
     for _ in range(abs(change)):
         possible = [
@@ -115,11 +114,11 @@ def _timing_cost(id_set: EqualIds, count: int) -> float:
     """The cost of taking a set of ids as `count` subgraphs, where its timings may show another number."""
     by_timings = id_set.subgraph_count
     if count < by_timings:
-        return costs.MIXTURE * (by_timings - count)  # tables with unlike timings would be one subgraph
+        return costs.MIXED_TIMINGS * (by_timings - count)  # tables with unlike timings would be one subgraph
     if count == by_timings:
         return 0
-    if id_set.division(count).distinct:
-        return costs.TOLD_APART  # the timings do support this many, once the number is suggested
+    if id_set.division(count).has_distinct_timings:
+        return costs.TIMINGS_AGREE  # the timings do support this many, once the number is suggested
     return costs.TWINS * (count - by_timings)  # subgraphs that neither ids nor timings tell apart
 
 
@@ -127,7 +126,7 @@ class _Partial(Struct, frozen=True):
     """An interpretation's first networks."""
 
     cost: float
-    blocks: tuple[Block, ...]
+    networks: tuple[ProposedNetwork, ...]
     left: tuple[int, ...]  # the leaders that are in no network yet
 
 
@@ -137,7 +136,7 @@ class _Search:
     The earliest subgraph that is in no network yet always starts the next network.
     """
 
-    def __init__(self, run: Run, counts: Counts, models: Sequence[KnownModel], split: Counts) -> None:
+    def __init__(self, run: Run, counts: SubgraphCounts, models: Sequence[KnownModel], split: SubgraphCounts) -> None:
         self._run, self._counts, self._models, self._split = run, counts, models, split
         # Divide each set of ids into its subgraphs. Twins are subgraphs that neither ids nor timings tell apart.
         divided = []
@@ -146,9 +145,9 @@ class _Search:
         for id_set, count, cost in zip(run.id_sets, counts, timing_costs, strict=True):
             divided += id_set.subgraphs(count)
             if cost > 0 and count > id_set.subgraph_count:  # more subgraphs than the timings support
-                twin_ids.add(id_set.whole.ids)
+                twin_ids.add(id_set.undivided.ids)
         self._timing_cost = sum(timing_costs)
-        self._order = Order(run.frames, divided, run.unread_places)
+        self._order = SubgraphOrder(run.frames, divided, run.unread_table_positions)
         subgraphs = self._order.subgraphs
         self._twins = {member for member, subgraph in enumerate(subgraphs) if subgraph.ids in twin_ids}
         self._repeats_ids = set()  # the subgraphs that have the ids of an earlier one
@@ -159,7 +158,7 @@ class _Search:
             earlier_ids.add(subgraph.ids)
         self._parts = self._parts_by_leader()
         # `_fits_by_model[model][member]` is how many of that --model's subgraphs fit the member's tables.
-        self._fits_by_model = [[model.places_for(subgraph) for subgraph in subgraphs] for model in models]
+        self._fits_by_model = [[model.count_fitting_subgraphs(subgraph) for subgraph in subgraphs] for model in models]
         # `_fits_by_load[load]` is that list for the --model with the load's name, or None if there is no such model.
         by_name = {model.name: fits for model, fits in zip(models, self._fits_by_model, strict=True) if model.name}
         self._fits_by_load = [by_name.get(model_name(placed.load.folder or "") or "") for placed in run.loads]
@@ -170,7 +169,7 @@ class _Search:
         parts: dict[int, list[int]] = {}
         for member, subgraph in enumerate(self._order.subgraphs):
             # A later part belongs to the most recent leader, which has the highest number so far.
-            leader = max(parts) if parts and subgraph.is_later_part else member
+            leader = max(parts) if parts and subgraph.is_later_merged_part else member
             parts.setdefault(leader, []).append(member)
         return parts
 
@@ -178,25 +177,25 @@ class _Search:
         """The interpretations that a beam search finds, which adds one network at a time."""
         leaders = tuple(self._parts)
         # The partial interpretations, by the number of leaders that they have not put in a network yet.
-        by_left: dict[int, list[_Partial]] = {len(leaders): [_Partial(self._timing_cost, blocks=(), left=leaders)]}
+        by_left: dict[int, list[_Partial]] = {len(leaders): [_Partial(self._timing_cost, networks=(), left=leaders)]}
         for left in range(len(leaders), 0, -1):
             cheapest_first = sorted(by_left.pop(left, ()), key=lambda partial: partial.cost)
             for partial in cheapest_first[:_BEAM]:
                 for longer in self._with_next_network(partial):
                     by_left.setdefault(len(longer.left), []).append(longer)
         for complete in by_left.get(0, ()):
-            if len(complete.blocks) >= len(self._split):  # it has every network that --split names
-                cost = complete.cost + costs.IDLE_MODEL * idle_models(self._run, complete.blocks)
-                yield Interpretation(cost, complete.blocks, self._order, self._counts)
+            if len(complete.networks) >= len(self._split):  # it has every network that --split names
+                cost = complete.cost + costs.IDLE_MODEL * count_idle_models(self._run, complete.networks)
+                yield Interpretation(cost, complete.networks, self._order, self._counts)
 
     def _with_next_network(self, partial: _Partial) -> Iterator[_Partial]:
         """Every way to add one network to `partial`: each choice of its subgraphs, its loads and its call pattern."""
-        number = len(partial.blocks)
+        number = len(partial.networks)
         split_size = self._split[number] if number < len(self._split) else None
         for leaders in self._possible_networks(partial.left, split_size):
             left = tuple(leader for leader in partial.left if leader not in leaders)
-            model = self._matching_model(leaders, partial.blocks)
-            for loads, load_cost in self._loads_for(leaders, model, partial.blocks):
+            model = self._matching_model(leaders, partial.networks)
+            for loads, load_cost in self._loads_for(leaders, model, partial.networks):
                 cost = partial.cost + load_cost
                 if model is not None:
                     cost += costs.MATCHED_MODEL  # negative, so a reward
@@ -208,8 +207,8 @@ class _Search:
                     if not is_stated:
                         cost += self._unstated_cost(leaders)
                 for pattern in self._patterns_of(leaders):
-                    block = Block(pattern, len(leaders), loads, model)
-                    yield _Partial(cost + pattern.cost, (*partial.blocks, block), left)
+                    network = ProposedNetwork(pattern, len(leaders), loads, model)
+                    yield _Partial(cost + pattern.cost, (*partial.networks, network), left)
 
     def _possible_networks(self, left: tuple[int, ...], split_size: int | None) -> list[tuple[int, ...]]:
         """Sets of leaders that may make the next network. `left` has the leaders that are in no network yet.
@@ -217,13 +216,13 @@ class _Search:
         Trying every subset would take too long. So the leaders are listed in a few likely orders, and each candidate is
         the start of such a list. It must include `left[0]`. `split_size` is the network's size, if --split gives that.
         """
-        places, first = self._order.places, left[0]
+        places, first = self._order.table_positions, left[0]
         # The likely companions of the first leader: those that appear next, those with as many tables (give or take
         # one), those that ran over the same time, and those that fit the same --model.
         same_rate_first = sorted(left, key=lambda leader: abs(len(places[leader]) - len(places[first])) > 1)
-        together = [leader for leader in left if not self._order.never_together((first, leader))]
+        together = [leader for leader in left if not self._order.never_ran_together((first, leader))]
         by_model = [[leader for leader in left if fits[leader]] for fits in self._fits_by_model if fits[first]]
-        orderings = (list(left), same_rate_first, together, *by_model, *self._order.other_orders(left))
+        orderings = (list(left), same_rate_first, together, *by_model, *self._order.possible_rotations(left))
         if split_size is None:
             sizes = {*range(1, _ALL_SIZES_BELOW), len(left), len(together)}
             sizes |= {model.subgraphs for model in self._models}
@@ -241,16 +240,16 @@ class _Search:
             members = [member for leader in leaders for member in self._parts[leader]]
             patterns = sorted(self._order.patterns(members, start_seen=bool(self._run.loads)))
             # Twins can be told apart only by their fixed turns. So a network with twins cannot have varying calls.
-            if patterns[0].varies and not self._twins.isdisjoint(members):
+            if patterns[0].has_varying_calls and not self._twins.isdisjoint(members):
                 self._patterns[leaders] = []
             else:
-                limit = patterns[0].cost + costs.CLOSE
+                limit = patterns[0].cost + costs.RIVAL_MARGIN
                 self._patterns[leaders] = [pattern for pattern in patterns if pattern.cost < limit]
         return self._patterns[leaders]
 
-    def _matching_model(self, leaders: tuple[int, ...], earlier: tuple[Block, ...]) -> int | None:
+    def _matching_model(self, leaders: tuple[int, ...], earlier: tuple[ProposedNetwork, ...]) -> int | None:
         """The index of the first --model that has exactly these subgraphs and is not taken by an `earlier` network."""
-        taken = {block.model for block in earlier}
+        taken = {network.model_index for network in earlier}
         ids = [self._order.subgraphs[leader].ids for leader in leaders]
         twin_leaders_outside = self._twins.difference(leaders) & self._parts.keys()
         if any(self._order.subgraphs[twin].ids in ids for twin in twin_leaders_outside):
@@ -266,7 +265,7 @@ class _Search:
         return None
 
     def _loads_for(
-        self, leaders: tuple[int, ...], model: int | None, earlier: tuple[Block, ...]
+        self, leaders: tuple[int, ...], model: int | None, earlier: tuple[ProposedNetwork, ...]
     ) -> Iterator[tuple[tuple[int, ...], float]]:
         """The choices of loads for a network of these leaders, each as the loads' indices and a cost.
 
@@ -274,12 +273,12 @@ class _Search:
         --split joins, and no load at all. A load is free if it came before the network began and no `earlier` network
         has it.
         """
-        taken = {index for block in earlier for index in block.loads}
-        first_place = self._order.places[leaders[0]][0]
+        taken = {index for network in earlier for index in network.load_indices}
+        first_place = self._order.table_positions[leaders[0]][0]
         free = [
             index
             for index, placed in enumerate(self._run.loads)
-            if index not in taken and placed.after_frames <= first_place
+            if index not in taken and placed.frames_before <= first_place
         ]
         remaining_split = self._split[len(earlier) :]
         best_by_size: dict[int | None, tuple[int, float]] = {}  # a load and its cost
@@ -317,11 +316,11 @@ class _Search:
         It tries every pair of loads that are not `taken`, and every longer series of consecutive ones.
         """
         # A later model may be loaded after the first one has run, but not after the last subgraph began.
-        last_began = self._order.places[leaders[-1]][0]
+        last_began = self._order.table_positions[leaders[-1]][0]
         free = {
             index: placed.load
             for index, placed in enumerate(self._run.loads)
-            if index not in taken and placed.after_frames <= last_began and placed.load.subgraphs
+            if index not in taken and placed.frames_before <= last_began and placed.load.subgraphs
         }
         indices = list(free)[:_MOST_JOINED]
         in_a_row = (tuple(indices[start:end]) for start, end in combinations(range(len(indices) + 1), 2))
@@ -353,17 +352,17 @@ class _Search:
         cost = costs.UNANNOUNCED_NETWORK if self._run.loads else costs.UNSTATED_NETWORK
         # A subgraph with the ids of an earlier one rests on timings alone, so each costs extra.
         cost += costs.EQUAL_IDS * len(self._repeats_ids.intersection(leaders))
-        if self._order.never_together(leaders):
+        if self._order.never_ran_together(leaders):
             cost += costs.NEVER_TOGETHER
         return cost
 
 
-def idle_models(run: Run, blocks: tuple[Block, ...]) -> int:
+def count_idle_models(run: Run, networks: tuple[ProposedNetwork, ...]) -> int:
     """How many distinct models were loaded, but belong to none of these networks.
 
     A load that repeats a used one, with or without its folder, may be the same model again and does not count.
     """
     loads = [placed.load for placed in run.loads]
-    used = [loads[index] for block in blocks for index in block.loads]
+    used = [loads[index] for network in networks for index in network.load_indices]
     repeats_without_folder = [replace(load, folder=None) for load in used]
     return len(set(loads).difference(used, repeats_without_folder))

@@ -10,8 +10,8 @@ from statistics import mode
 from msgspec.structs import replace
 
 from tidlperf.sorting.frames import Frame
-from tidlperf.sorting.id_sets import whole_ids
-from tidlperf.sorting.types import Group, KnownModel, NetworkFrames, SubgraphFrames
+from tidlperf.sorting.id_sets import ids_of_whole_table
+from tidlperf.sorting.types import KnownModel, NetworkFrames, NetworkGroup, SubgraphFrames
 from tidlperf.trace.types import Facts, Label, Log
 
 
@@ -27,7 +27,9 @@ def ticket_networks(logs: Sequence[Log], frames: Sequence[Frame]) -> list[Networ
     ]
 
 
-def perf_file_groups(logs: Sequence[Log], frames: Sequence[Frame], models: Sequence[KnownModel]) -> Iterator[Group]:
+def perf_file_groups(
+    logs: Sequence[Log], frames: Sequence[Frame], models: Sequence[KnownModel]
+) -> Iterator[NetworkGroup]:
     """A group of networks for each run that the perf.csv files come from.
 
     A run leaves one file for each subgraph. So if any subgraph has several files, each folder is taken as a run. A
@@ -35,18 +37,20 @@ def perf_file_groups(logs: Sequence[Log], frames: Sequence[Frame], models: Seque
     """
     logs_by_subgraph: dict[str, set[int]] = {}
     for frame in frames:
-        logs_by_subgraph.setdefault(_subgraph_name(frame), set()).add(frame.log)
+        logs_by_subgraph.setdefault(_subgraph_name(frame), set()).add(frame.log_index)
     has_several_runs = any(len(files) > 1 for files in logs_by_subgraph.values())
     runs: dict[object, list[Frame]] = {}
     for frame in frames:
-        folder = PurePath(logs[frame.log].source.name).parent if has_several_runs else None
+        folder = PurePath(logs[frame.log_index].source.name).parent if has_several_runs else None
         runs.setdefault(folder, []).append(frame)
     for run_frames in runs.values():
         by_model: dict[int | None, list[SubgraphFrames]] = {}
         for subgraph in _subgraphs_by_label(run_frames):
             model_index = None
             if len(models) > 1:
-                model_index = next((index for index, model in enumerate(models) if model.places_for(subgraph)), None)
+                model_index = next(
+                    (index for index, model in enumerate(models) if model.count_fitting_subgraphs(subgraph)), None
+                )
             by_model.setdefault(model_index, []).append(subgraph)
         yield [_network(subgraphs, Facts()) for subgraphs in by_model.values()]
 
@@ -62,18 +66,18 @@ def _subgraphs_by_label(frames: Sequence[Frame]) -> list[SubgraphFrames]:
         by_name.setdefault(_subgraph_name(frame), []).append(frame)
     subgraphs = []
     for name, subgraph_frames in by_name.items():
-        # A frame is vouched for when its printed sum agrees with its rows, which shows that it lost none.
-        confirmed_ids = [frame.layout.ids for frame in subgraph_frames if frame.vouched]
-        ids = mode(confirmed_ids) if confirmed_ids else whole_ids(subgraph_frames)
+        # A frame that matches its printed sum lost no rows.
+        confirmed_ids = [frame.layout.ids for frame in subgraph_frames if frame.matches_printed_sum]
+        ids = mode(confirmed_ids) if confirmed_ids else ids_of_whole_table(subgraph_frames)
         label = subgraph_frames[0].table.label or Label(subgraph=name)
         subgraphs.append(
             SubgraphFrames(
                 frames=subgraph_frames,
                 ids=ids,
-                vouched=bool(confirmed_ids),
+                has_confirmed_ids=bool(confirmed_ids),
                 name=name,
                 calls_per_inference=label.calls_per_inference,
-                mixed=label.mixed,
+                has_mixed_timings=label.mixed,
             )
         )
     return subgraphs
@@ -88,7 +92,7 @@ def _network(subgraphs: list[SubgraphFrames], facts: Facts) -> NetworkFrames:
     # A subgraph may have lost tables, so the one that shows the most inferences counts.
     calls = max(round(len(subgraph.frames) / subgraph.calls_per_inference) for subgraph in subgraphs)
     is_from_perf_files = bool(label and label.last_frame)  # only a perf.csv is marked as a last frame
-    return NetworkFrames(subgraphs=subgraphs, calls=calls, facts=facts, order_seen=not is_from_perf_files)
+    return NetworkFrames(subgraphs=subgraphs, calls=calls, facts=facts, is_order_known=not is_from_perf_files)
 
 
 def _facts_of_logs(logs: Sequence[Log], frames: Sequence[Frame]) -> Facts:
@@ -96,5 +100,5 @@ def _facts_of_logs(logs: Sequence[Log], frames: Sequence[Frame]) -> Facts:
 
     The first ticket format stored facts for each log, and not for each network.
     """
-    log_facts = [logs[index].facts for index in sorted({frame.log for frame in frames})]
+    log_facts = [logs[index].facts for index in sorted({frame.log_index for frame in frames})]
     return replace(log_facts[-1], indicators=tuple(indicator for facts in log_facts for indicator in facts.indicators))

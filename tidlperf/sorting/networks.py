@@ -1,8 +1,8 @@
 """Turns a run's best interpretation into its networks, and says where another interpretation comes close.
 
-An interpretation is one way to sort a run's tables, and lists of them have the best first. A block is one network in
-it, and a member is a subgraph's number. A load is one model's start-up lines. A place is a table's index in the run. A
-network's size is its number of subgraphs, and `split` holds the sizes that the user gave with --split.
+An interpretation is one way to sort a run's tables, and lists of them have the best first. A member is a subgraph's
+number. A load is one model's start-up lines. A place is a table's index in the run. A network's size is its number of
+subgraphs, and `split` holds the sizes that the user gave with --split.
 """
 
 import math
@@ -13,16 +13,24 @@ from msgspec.structs import replace
 
 from tidlperf.files import joined_model_name, model_name
 from tidlperf.notices import Notice, Warn, notice
-from tidlperf.sorting.interpretations import Block, Counts, Interpretation, idle_models, interpret
+from tidlperf.sorting.interpretations import (
+    Interpretation,
+    ProposedNetwork,
+    SubgraphCounts,
+    count_idle_models,
+    interpret,
+)
 from tidlperf.sorting.runs import Run
-from tidlperf.sorting.types import Group, KnownModel, NetworkFrames, SubgraphFrames
+from tidlperf.sorting.types import KnownModel, NetworkFrames, NetworkGroup, SubgraphFrames
 from tidlperf.trace.recording import Recording
-from tidlperf.trace.types import CallSummary, Facts, Load
+from tidlperf.trace.types import CallSummary, Facts, ModelLoad
 
 _SAME_TOTAL = 0.02  # totals that differ by no more than this share are the same
 
 
-def rival_of(interpretations: Sequence[Interpretation], split: Counts = ()) -> Interpretation | None:
+def rival_interpretation(
+    interpretations: Sequence[Interpretation], split: SubgraphCounts = ()
+) -> Interpretation | None:
     """The best other interpretation whose totals differ from those of the first one, or None.
 
     A rival with other network sizes is preferred, because the user can choose it with --split. A rival with the same
@@ -31,7 +39,7 @@ def rival_of(interpretations: Sequence[Interpretation], split: Counts = ()) -> I
     best, *others = interpretations
     totals = _totals(best) if others else []
     rivals = [interpretation for interpretation in others if not _totals_agree(totals, _totals(interpretation))]
-    other_sizes = [interpretation for interpretation in rivals if interpretation.sizes != best.sizes]
+    other_sizes = [interpretation for interpretation in rivals if interpretation.network_sizes != best.network_sizes]
     if other_sizes:
         return other_sizes[0]
     if rivals and not split:
@@ -45,89 +53,90 @@ def _totals_agree(first: list[float], second: list[float]) -> bool:
 
 def _totals(interpretation: Interpretation) -> list[float]:
     """Each network's total, from the smallest up."""
-    return sorted(_total(interpretation, block) for block in interpretation.blocks)
+    return sorted(_total(interpretation, network) for network in interpretation.networks)
 
 
-def _total(interpretation: Interpretation, block: Block) -> float:
+def _total(interpretation: Interpretation, network: ProposedNetwork) -> float:
     """A network's cycles in one inference: the sum of each subgraph's median table, times its calls per inference."""
     cycles = 0.0
-    for member, calls in zip(block.pattern.members, block.pattern.calls_per_inference, strict=True):
+    for member, calls in zip(network.pattern.members, network.pattern.calls_per_inference, strict=True):
         totals = [frame.total for frame in interpretation.order.subgraphs[member].frames]
         cycles += median_low(totals) * calls
     return cycles
 
 
 def networks_of(
-    run: Run, interpretations: Sequence[Interpretation], models: Sequence[KnownModel], split: Counts
-) -> list[Group]:
+    run: Run, interpretations: Sequence[Interpretation], models: Sequence[KnownModel], split: SubgraphCounts
+) -> list[NetworkGroup]:
     """The networks of a run's best interpretation, in groups that share the C7x. Each has the warnings about it."""
     best = interpretations[0]
-    rival = rival_of(interpretations, split)
+    rival = rival_interpretation(interpretations, split)
     guess_warning = _guess_notice(run, best, rival, models) if rival else None
-    spans = [_span(best, block) for block in best.blocks]
+    spans = [_span(best, network) for network in best.networks]
     groups = _groups_sharing_c7x(best, spans)
     # An idle model was loaded but got no tables. Each network that got no load may really be such a model, so only the
     # idle models beyond that number count.
-    blocks_without_load = sum(block.load is None for block in best.blocks)
-    beside_idle_model = idle_models(run, best.blocks) > blocks_without_load
-    networks = []
-    for index, block in enumerate(best.blocks):
-        loads = [run.loads[number].load for number in block.loads]
+    networks_without_load = sum(network.first_load_index is None for network in best.networks)
+    run_has_idle_model = count_idle_models(run, best.networks) > networks_without_load
+    network_frames = []
+    for index, network in enumerate(best.networks):
+        loads = [run.loads[number].load for number in network.load_indices]
         load = _joined_load(loads)
         summary = None
         # TI's examples time each model alone, so their time does not cover a network made of several models.
         if len(loads) < 2:
             summary = _summary_of(run, load, spans, index, ran_alone=[index] in groups)
-        possible_names = _names_it_may_have(run, best, block, models)
+        possible_names = _names_it_may_have(run, best, network, models)
         # If the sorting or the name is a guess, the network could at worst be all the run's networks together. The
         # factor says how many times its total that would be.
         largest_factor = 1.0
         if guess_warning or possible_names:
             largest_sum_of_totals = max(sum(_totals(interpretation)) for interpretation in interpretations)
-            largest_factor = largest_sum_of_totals / (_total(best, block) or 1)
-        doubts = [guess_warning] if guess_warning else []
-        doubts += _order_and_name_doubts(run, best, block, possible_names)
-        call_counts_vary = block.pattern.varies
-        may_lack_tables = block.pattern.unsure
-        networks.append(
+            largest_factor = largest_sum_of_totals / (_total(best, network) or 1)
+        warnings = [guess_warning] if guess_warning else []
+        warnings += _order_and_name_warnings(run, best, network, possible_names)
+        call_counts_vary = network.pattern.has_varying_calls
+        may_lack_tables = network.pattern.may_lack_tables
+        network_frames.append(
             NetworkFrames(
-                subgraphs=_subgraphs_of(run, best, block),
-                calls=block.pattern.inferences,
+                subgraphs=_subgraphs_of(run, best, network),
+                calls=network.pattern.inferences,
                 facts=_network_facts(run, loads, summary),
                 folder=load.folder,
-                announced=None if split else load.subgraphs,  # --split overrules the start-up line's count
-                split_given=index < len(split),
-                parts=tuple(loads) if len(loads) > 1 else (),
-                order_seen=block.load is not None,  # start-up lines show that the log has the run's start
-                guessed=guess_warning is not None or (call_counts_vary and may_lack_tables),
+                announced_subgraphs=None if split else load.subgraphs,  # --split overrules the start-up line's count
+                is_set_by_split=index < len(split),
+                part_loads=tuple(loads) if len(loads) > 1 else (),
+                # Start-up lines show that the log has the run's start.
+                is_order_known=network.first_load_index is not None,
+                is_sorting_guessed=guess_warning is not None or (call_counts_vary and may_lack_tables),
                 largest_factor=largest_factor,
-                slipped=may_lack_tables or run.has_two_writers,
+                may_lack_tables=may_lack_tables or run.has_two_writers,
                 name_guessed=bool(possible_names),
-                beside_idle_model=beside_idle_model,
-                doubts=doubts,
+                run_has_idle_model=run_has_idle_model,
+                warnings=warnings,
             )
         )
-    return [[networks[index] for index in group] for group in groups]
+    return [[network_frames[index] for index in group] for group in groups]
 
 
-def _subgraphs_of(run: Run, best: Interpretation, block: Block) -> list[SubgraphFrames]:
+def _subgraphs_of(run: Run, best: Interpretation, network: ProposedNetwork) -> list[SubgraphFrames]:
     """A network's subgraphs in run order, each with its calls per inference.
 
     A subgraph is marked as mixed if the timings of the tables with its ids show more subgraphs than `best` counts.
     """
     mixed_ids = {
-        id_set.whole.ids
-        for id_set, count in zip(run.id_sets, best.counts, strict=True)
+        id_set.undivided.ids
+        for id_set, count in zip(run.id_sets, best.subgraphs_per_id_set, strict=True)
         if count < id_set.subgraph_count and id_set.differ_in_several_layers
     }
     subgraphs = []
-    for member, calls in zip(block.pattern.members, block.pattern.calls_per_inference, strict=True):
+    for member, calls in zip(network.pattern.members, network.pattern.calls_per_inference, strict=True):
         subgraph = best.order.subgraphs[member]
-        subgraphs.append(replace(subgraph, calls_per_inference=calls, mixed=subgraph.ids in mixed_ids))
+        subgraphs.append(replace(subgraph, calls_per_inference=calls, has_mixed_timings=subgraph.ids in mixed_ids))
     return subgraphs
 
 
-def _network_facts(run: Run, loads: Sequence[Load], summary: CallSummary | None) -> Facts:
+def _network_facts(run: Run, loads: Sequence[ModelLoad], summary: CallSummary | None) -> Facts:
     """The run's facts, with one network's own node counts, cores and time of a call."""
     load = _joined_load(loads)
     first_folder = loads[0].folder if loads else None
@@ -145,10 +154,10 @@ def _network_facts(run: Run, loads: Sequence[Load], summary: CallSummary | None)
     )
 
 
-def _joined_load(loads: Sequence[Load]) -> Load:
+def _joined_load(loads: Sequence[ModelLoad]) -> ModelLoad:
     """A network's loads, combined into one. If it is made of several models, their names and counts are joined."""
     if len(loads) < 2:
-        return loads[0] if loads else Load()
+        return loads[0] if loads else ModelLoad()
 
     def sum_if_all_known(counts: list[int | None]) -> int | None:
         return None if None in counts else sum(filter(None, counts))
@@ -162,9 +171,9 @@ def _joined_load(loads: Sequence[Load]) -> Load:
     )
 
 
-def _span(interpretation: Interpretation, block: Block) -> range:
+def _span(interpretation: Interpretation, network: ProposedNetwork) -> range:
     """The places in the run from a network's first table to its last."""
-    places = [interpretation.order.places[member] for member in block.pattern.members]
+    places = [interpretation.order.table_positions[member] for member in network.pattern.members]
     first = min(member_places[0] for member_places in places)
     last = max(member_places[-1] for member_places in places)
     return range(first, last + 1)
@@ -180,7 +189,7 @@ def _groups_sharing_c7x(interpretation: Interpretation, spans: list[range]) -> l
     for index in range(1, len(spans)):
         overlaps = spans[index].start < max(spans[other].stop for other in groups[-1])
         both_called_once = all(
-            interpretation.blocks[other].pattern.inferences == 1 for other in (index, groups[-1][-1])
+            interpretation.networks[other].pattern.inferences == 1 for other in (index, groups[-1][-1])
         )
         if overlaps or both_called_once:
             groups[-1].append(index)
@@ -189,7 +198,7 @@ def _groups_sharing_c7x(interpretation: Interpretation, spans: list[range]) -> l
     return groups
 
 
-def _summary_of(run: Run, load: Load, spans: list[range], index: int, *, ran_alone: bool) -> CallSummary | None:
+def _summary_of(run: Run, load: ModelLoad, spans: list[range], index: int, *, ran_alone: bool) -> CallSummary | None:
     """The `Total time` line that TI's examples printed for the network at `index` in `spans`, or None.
 
     The last line that has the network's name is taken. Failing that, a line's position can tie it to a network that ran
@@ -207,9 +216,9 @@ def _summary_of(run: Run, load: Load, spans: list[range], index: int, *, ran_alo
     candidates = [
         summary
         for summary in run.summaries
-        if summary.name not in other_names and span.start < summary.after_tables <= next_start
+        if summary.name not in other_names and span.start < summary.tables_before <= next_start
     ]
-    after_last_table = [summary for summary in candidates if summary.after_tables >= span.stop]
+    after_last_table = [summary for summary in candidates if summary.tables_before >= span.stop]
     if after_last_table:
         return after_last_table[0]
     # Every candidate stands among the network's tables, so take the one that is nearest to their end.
@@ -221,37 +230,41 @@ def _guess_notice(run: Run, best: Interpretation, rival: Interpretation, models:
 
     If the rival has other network sizes, the warning also offers the --split that chooses the rival.
     """
-    sizes_differ = rival.sizes != best.sizes
+    sizes_differ = rival.network_sizes != best.network_sizes
     return notice(
         Warn.SPLIT_GUESSED if sizes_differ else Warn.SPLIT_GUESSED_CALLS,
         run.log_name,
         run.frames[0].table.line,
-        subgraphs=best.sizes,
+        subgraphs=best.network_sizes,
         split=_split_that_chooses(run, best, models),
-        other_subgraphs=rival.sizes if sizes_differ else None,
+        other_subgraphs=rival.network_sizes if sizes_differ else None,
         other_split=_split_that_chooses(run, rival, models) if sizes_differ else None,
     )
 
 
-def _split_that_chooses(run: Run, wanted: Interpretation, models: Sequence[KnownModel]) -> Counts:
+def _split_that_chooses(run: Run, wanted: Interpretation, models: Sequence[KnownModel]) -> SubgraphCounts:
     """The --split that chooses `wanted`: only the first network's size if that is enough, or else all the sizes."""
-    first_size = wanted.sizes[:1]
+    first_size = wanted.network_sizes[:1]
     interpretations = interpret(run, models, first_size)
-    if interpretations and interpretations[0].sizes == wanted.sizes and not rival_of(interpretations, first_size):
+    if (
+        interpretations
+        and interpretations[0].network_sizes == wanted.network_sizes
+        and not rival_interpretation(interpretations, first_size)
+    ):
         return first_size
-    return wanted.sizes
+    return wanted.network_sizes
 
 
-def _order_and_name_doubts(
-    run: Run, best: Interpretation, block: Block, possible_names: tuple[str, ...]
+def _order_and_name_warnings(
+    run: Run, best: Interpretation, network: ProposedNetwork, possible_names: tuple[str, ...]
 ) -> Iterator[Notice]:
     """The warnings that a network's tables may be lost or mixed up, and that its name is a guess.
 
     `possible_names` has the model names that the network could have. It is empty if the name is certain.
     """
-    first_line = run.frames[_span(best, block).start].table.line
-    may_lack_tables = block.pattern.unsure
-    call_counts_vary = block.pattern.varies
+    first_line = run.frames[_span(best, network).start].table.line
+    may_lack_tables = network.pattern.may_lack_tables
+    call_counts_vary = network.pattern.has_varying_calls
     if run.has_two_writers:
         # Two processes printed at once, so tables hold each other's rows throughout the run.
         yield notice(Warn.SPLIT_SLIPPED_MIXED, run.log_name)
@@ -265,62 +278,65 @@ def _order_and_name_doubts(
         yield notice(Warn.NAMES_GUESSED, run.log_name, names=possible_names)
 
 
-def _names_it_may_have(run: Run, best: Interpretation, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:
+def _names_it_may_have(
+    run: Run, best: Interpretation, network: ProposedNetwork, models: Sequence[KnownModel]
+) -> tuple[str, ...]:
     """The model names that a network could have. Empty if it has no name, or if its name is certain.
 
     A network gets its name from a load, often only by the order of loading. Another load of the same size may then be
     the right one, unless a --model or the load's position in the log rules that out.
     """
-    if block.load is None:
+    if network.first_load_index is None:
         return ()
-    load = run.loads[block.load].load
+    load = run.loads[network.first_load_index].load
     if not load.folder:
         return ()
-    if len(block.loads) > 1:
-        return _names_its_parts_may_have(run, block, models)
-    subgraphs = [best.order.subgraphs[member] for member in block.pattern.members]
+    if len(network.load_indices) > 1:
+        return _names_its_parts_may_have(run, network, models)
+    subgraphs = [best.order.subgraphs[member] for member in network.pattern.members]
     # If another network has the same layer ids, a warm-up table may have been given to the wrong one. The place where a
     # network seems to begin then rules out no load.
     shares_ids = any(other.ids == subgraphs[0].ids and other not in subgraphs for other in best.order.subgraphs)
-    network_by_load = {other.load: other for other in best.blocks}
+    network_by_load = {other.first_load_index: other for other in best.networks}
 
-    def could_take(network: Block, index: int) -> bool:
+    def could_take(candidate: ProposedNetwork, index: int) -> bool:
         """Whether a network's tables may belong to the load at `index`."""
         placed = run.loads[index]
         name = model_name(placed.load.folder or "")
-        first_subgraph = best.order.subgraphs[network.pattern.members[0]]
-        if any(name and model.name == name and not model.places_for(first_subgraph) for model in models):
+        first_subgraph = best.order.subgraphs[candidate.pattern.members[0]]
+        if any(name and model.name == name and not model.count_fitting_subgraphs(first_subgraph) for model in models):
             return False  # the --model of that name has no subgraph that fits these tables
-        was_loaded_in_time = placed.after_frames <= _span(best, network).start
+        was_loaded_in_time = placed.frames_before <= _span(best, candidate).start
         return shares_ids or was_loaded_in_time
 
     folders = []
     for index, placed in enumerate(run.loads):
-        if not placed.load.folder or placed.load.subgraphs != load.subgraphs or not could_take(block, index):
+        if not placed.load.folder or placed.load.subgraphs != load.subgraphs or not could_take(network, index):
             continue
         # If another network has that load now, it must be able to take this network's load in exchange.
-        if index not in network_by_load or could_take(network_by_load[index], block.load):
+        if index not in network_by_load or could_take(network_by_load[index], network.first_load_index):
             folders.append(placed.load.folder)
     names = _distinct_names(folders)
     # Even a lone name is in doubt if it could go to a network of the same size that has no single load of its own.
     unannounced_could_take_it = any(
-        len(other.loads) != 1 and other.size == block.size and could_take(other, block.load) for other in best.blocks
+        len(other.load_indices) != 1 and other.size == network.size and could_take(other, network.first_load_index)
+        for other in best.networks
     )
     return names if len(names) > 1 or unannounced_could_take_it else ()
 
 
-def _names_its_parts_may_have(run: Run, block: Block, models: Sequence[KnownModel]) -> tuple[str, ...]:
+def _names_its_parts_may_have(run: Run, network: ProposedNetwork, models: Sequence[KnownModel]) -> tuple[str, ...]:
     """The names in doubt for a network that --split made of several models. Empty if there are none.
 
     A part's name is certain if a --model has that name. Otherwise the right load may be another one, which has the size
     of that part or of the whole network.
     """
-    parts = [run.loads[index].load for index in block.loads]
+    parts = [run.loads[index].load for index in network.load_indices]
     model_names = {model.name for model in models} - {None}
     unconfirmed_parts = [load for load in parts if model_name(load.folder or "") not in model_names]
     if not unconfirmed_parts:
         return ()
-    sizes = {block.size, *(load.subgraphs for load in unconfirmed_parts)}
+    sizes = {network.size, *(load.subgraphs for load in unconfirmed_parts)}
     other_loads = [placed.load for placed in run.loads if placed.load not in parts and placed.load.subgraphs in sizes]
     if not other_loads:
         return ()

@@ -13,7 +13,7 @@ from statistics import mode
 from msgspec import Struct
 
 from tidlperf.sorting import costs
-from tidlperf.sorting.equal_ids import cycle_of
+from tidlperf.sorting.equal_ids import usual_order
 from tidlperf.sorting.frames import Frame
 from tidlperf.sorting.types import SubgraphFrames
 
@@ -25,29 +25,31 @@ class CallPattern(Struct, frozen=True, order=True):
     members: tuple[int, ...]  # its subgraphs, in run order
     calls_per_inference: tuple[float, ...]
     inferences: int
-    varies: bool = False  # the subgraphs are not all called once an inference
-    unsure: bool = False  # tables may have been lost, so the calls per inference may be wrong
+    has_varying_calls: bool = False  # the subgraphs are not all called once an inference
+    may_lack_tables: bool = False  # so the calls per inference may be wrong
 
 
 def _frames_with_gaps(subgraph: SubgraphFrames) -> Iterator[Frame]:
     """The subgraph's tables in which the log lost lines. Whole tables may have been lost at the same spot."""
-    usual_rows = mode(frame.layout.rows for frame in subgraph.frames)
+    usual_rows = mode(frame.layout.row_count for frame in subgraph.frames)
     for frame in subgraph.frames:
         # Extra rows that no printed sum confirms mean that a gap joined the start of one table to the end of another.
-        spliced = not frame.vouched and frame.layout.rows > usual_rows
+        spliced = not frame.matches_printed_sum and frame.layout.row_count > usual_rows
         if subgraph.is_whole(frame) and not (frame.looks_damaged or spliced):
             continue
         # A single doubled or unreadable row is damage, but it does not show that lines were lost.
         missing_ids = len(subgraph.ids - frame.layout.ids)
-        only_one_row_doubled = frame.fault == "row-twice" and frame.layout.rows == usual_rows + 1 and not missing_ids
+        only_one_row_doubled = (
+            frame.fault == "row-twice" and frame.layout.row_count == usual_rows + 1 and not missing_ids
+        )
         # A `broken_line` that is the table's own first line marks an unfinished table, and not an unreadable row.
         has_unreadable_row = frame.table.broken_line not in (None, frame.table.line)
-        only_one_row_broken = has_unreadable_row and missing_ids <= 1 and frame.layout.rows <= len(subgraph.ids)
+        only_one_row_broken = has_unreadable_row and missing_ids <= 1 and frame.layout.row_count <= len(subgraph.ids)
         if not (only_one_row_doubled or only_one_row_broken):
             yield frame
 
 
-class Order:
+class SubgraphOrder:
     """A run as the sequence of its subgraphs, which are numbered as they first appear."""
 
     def __init__(self, frames: Sequence[Frame], subgraphs: Sequence[SubgraphFrames], unread: set[int]) -> None:
@@ -55,23 +57,23 @@ class Order:
         place = {frame: index for index, frame in enumerate(frames)}
         self.subgraphs = sorted(subgraphs, key=lambda subgraph: place[subgraph.frames[0]])
         # For each member, the places of its tables in ascending order.
-        self.places = [[place[frame] for frame in subgraph.frames] for subgraph in self.subgraphs]
+        self.table_positions = [[place[frame] for frame in subgraph.frames] for subgraph in self.subgraphs]
         self._gaps = {place[frame] for subgraph in subgraphs for frame in _frames_with_gaps(subgraph)}
         self._gaps.discard(len(frames) - 1)  # a cut last table is only the end of the log
         # Tables that were lost before every subgraph had appeared make the order of first appearance misleading.
-        all_seen_at = self.places[-1][0]  # the first table of the last subgraph to appear
+        all_seen_at = self.table_positions[-1][0]  # the first table of the last subgraph to appear
         self._start_is_damaged = any(gap < all_seen_at for gap in self._gaps | unread)
 
-    def other_orders(self, members: Sequence[int]) -> list[list[int]]:
+    def possible_rotations(self, members: Sequence[int]) -> list[list[int]]:
         """Every rotation of the members' cycle, if damage at the start hides which one ran first. Otherwise none."""
         if not self._start_is_damaged:
             return []
-        cycle = cycle_of([member for _, member in self._calls(members)])
+        cycle = usual_order([member for _, member in self._calls(members)])
         return [cycle[start:] + cycle[:start] for start in range(len(cycle))]
 
     def _calls(self, members: Sequence[int]) -> list[tuple[int, int]]:
         """The members' tables in the run's order, each as its place and its member."""
-        return sorted((place, member) for member in members for place in self.places[member])
+        return sorted((place, member) for member in members for place in self.table_positions[member])
 
     def _cycle(self, calls: list[tuple[int, int]]) -> tuple[int, ...]:
         """The members in their usual order, starting with the first one seen. `calls` is as `_calls` gives it.
@@ -79,7 +81,7 @@ class Order:
         If the log's start is damaged, the first one seen may not be the first to run. The cycle then starts with the
         member that most often comes right after another network's table.
         """
-        cycle = cycle_of([member for _, member in calls])
+        cycle = usual_order([member for _, member in calls])
         if not self._start_is_damaged:
             return tuple(cycle)
         after_others: Counter[int] = Counter()
@@ -89,10 +91,10 @@ class Order:
         start = max(range(len(cycle)), key=lambda slot: after_others[cycle[slot]])
         return (*cycle[start:], *cycle[:start])
 
-    def never_together(self, members: Sequence[int]) -> bool:
+    def never_ran_together(self, members: Sequence[int]) -> bool:
         """Whether one member was over before another began, in a log that is long enough to show it."""
-        first_to_end = min((self.places[member] for member in members), key=lambda places: places[-1])
-        last_to_start = max((self.places[member] for member in members), key=lambda places: places[0])
+        first_to_end = min((self.table_positions[member] for member in members), key=lambda places: places[-1])
+        last_to_start = max((self.table_positions[member] for member in members), key=lambda places: places[0])
         # With three tables or fewer (`A B`, `A A B`), even the subgraphs of one network may not overlap.
         has_enough_tables = len(first_to_end) + len(last_to_start) > 3
         return first_to_end[-1] < last_to_start[0] and has_enough_tables
@@ -105,7 +107,9 @@ class Order:
         start.
         """
         if len(members) == 1:
-            yield CallPattern(0, tuple(members), calls_per_inference=(1,), inferences=len(self.places[members[0]]))
+            yield CallPattern(
+                0, tuple(members), calls_per_inference=(1,), inferences=len(self.table_positions[members[0]])
+            )
             return
         calls = self._calls(members)
         cycle = self._cycle(calls)
@@ -122,30 +126,39 @@ class Order:
                     unexplained += skipped
             if slot[member] <= slot[previous]:  # the cycle starts again
                 inferences += 1
-        yield CallPattern(costs.LOST_TABLE * unexplained, cycle, (1,) * len(cycle), inferences, unsure=unexplained > 0)
+        yield CallPattern(
+            costs.LOST_TABLE * unexplained, cycle, (1,) * len(cycle), inferences, may_lack_tables=unexplained > 0
+        )
         if not lost:
             return
         # With varying calls, one member (the opener) is taken to start each inference. The first member is the likelier
         # opener if the log has the run's start. Otherwise the rarest member is.
         first = cycle[0]
-        rarest = min(cycle, key=lambda member: len(self.places[member]))
+        rarest = min(cycle, key=lambda member: len(self.table_positions[member]))
         for opener in dict.fromkeys((first, rarest)):
             is_likelier = opener == first if start_seen else opener != first
             cost = costs.VARYING_CALLS
             if not is_likelier:
-                cost += costs.RARE_OPENER
+                cost += costs.UNLIKELY_START
             yield self._varying_pattern(cost, cycle, opener)
 
     def _varying_pattern(self, cost: float, cycle: tuple[int, ...], opener: int) -> CallPattern:
         """The pattern in which each table of `opener` starts an inference, and the others run as often as seen."""
-        openings = self.places[opener]
+        openings = self.table_positions[opener]
         calls_per_inference = []
         for member in cycle:
-            tables_by_inference = Counter(bisect_right(openings, place) for place in self.places[member])
+            tables_by_inference = Counter(bisect_right(openings, place) for place in self.table_positions[member])
             # A log may begin or end in mid-inference, which must not make a subgraph's one call a fraction.
             is_in_every_whole_inference = all(tables_by_inference[number] for number in range(1, len(openings)))
             is_called_once = is_in_every_whole_inference and max(tables_by_inference.values()) == 1
-            calls_per_inference.append(1 if is_called_once else len(self.places[member]) / len(openings))
+            calls_per_inference.append(1 if is_called_once else len(self.table_positions[member]) / len(openings))
         # The calls were counted from the tables, so a gap in the log may have made a count too low.
-        unsure = any(self._gaps.intersection(self.places[member]) for member in cycle)
-        return CallPattern(cost, cycle, tuple(calls_per_inference), len(openings), varies=True, unsure=unsure)
+        may_lack_tables = any(self._gaps.intersection(self.table_positions[member]) for member in cycle)
+        return CallPattern(
+            cost,
+            cycle,
+            tuple(calls_per_inference),
+            len(openings),
+            has_varying_calls=True,
+            may_lack_tables=may_lack_tables,
+        )

@@ -14,9 +14,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.sorting.frames import Frame
-from tidlperf.sorting.signatures import middle
-from tidlperf.sorting.types import Group, NetworkFrames, SubgraphFrames
-from tidlperf.trace.types import LEVEL_INDICATORS, Array, Facts
+from tidlperf.sorting.signatures import fast_median
+from tidlperf.sorting.types import NetworkFrames, NetworkGroup, SubgraphFrames
+from tidlperf.trace.types import DEBUG_LEVEL_INDICATORS, Array, Facts
 
 DRIFT = 0.03  # the share by which a total may differ between two runs of one build
 _LOOSER_DRIFT = 2 * DRIFT  # the same for single layers, for call rates, and for times that the Arm side takes
@@ -34,7 +34,7 @@ class _TypicalTable(Struct, frozen=True):
 class _Candidate:
     """One run's group of networks, with the typical tables by which it is compared."""
 
-    def __init__(self, group: Group) -> None:
+    def __init__(self, group: NetworkGroup) -> None:
         self.group = group
         # Sort subgraphs and networks by ids and cycles, so that two runs pair off whichever one each log starts with.
         typical = {network: sorted(map(_typical_table, network.subgraphs), key=_sort_key) for network in group}
@@ -45,7 +45,7 @@ class _Candidate:
         self.shape: Hashable = tuple(tuple(table.subgraph.ids for table in tables) for tables in self.typical.values())
 
 
-def pool(groups: Sequence[Group]) -> list[Group]:
+def pool_like_runs(groups: Sequence[NetworkGroup]) -> list[NetworkGroup]:
     """The groups, with those that agree joined into one. They keep the order given.
 
     Groups are compared from the fastest to the slowest, so that the order of the files changes no figure.
@@ -83,8 +83,8 @@ def _typical_table(subgraph: SubgraphFrames) -> _TypicalTable:
         frames = whole[::stride]
     else:
         frames = subgraph.frames[:1]
-    layers = middle(np.array([frame.cycles for frame in frames], float)) * subgraph.calls_per_inference
-    references = [frame.reference for frame in frames if frame.reference]
+    layers = fast_median(np.array([frame.cycles for frame in frames], float)) * subgraph.calls_per_inference
+    references = [frame.printed_network_total for frame in frames if frame.printed_network_total]
     reference = median(references) * subgraph.calls_per_inference if references else None
     return _TypicalTable(subgraph, layers, reference)
 
@@ -106,7 +106,7 @@ def _may_be_pooled(first: _Candidate, second: _Candidate) -> bool:
     return True
 
 
-def _most_calls(group: Group) -> int:
+def _most_calls(group: NetworkGroup) -> int:
     return max(network.calls for network in group)
 
 
@@ -133,7 +133,8 @@ def _stated_facts(network: NetworkFrames) -> Iterator[object]:
 def _slowing_settings(facts: Facts) -> set[tuple[str, str]]:
     """The debug settings of a run that add to its times, each as its kind and its level."""
     stated = {
-        (str(indicator.kind), indicator.value) for indicator in facts.indicators_of(*LEVEL_INDICATORS, "layer-prints")
+        (str(indicator.kind), indicator.value)
+        for indicator in facts.indicators_of(*DEBUG_LEVEL_INDICATORS, "layer-prints")
     }
     if facts.recording:  # where the variable is not set, the recorder traces at level 1
         stated.add(("rt-debug", facts.recording.variables.get("TIDL_RT_DEBUG", "1")))
@@ -141,7 +142,7 @@ def _slowing_settings(facts: Facts) -> set[tuple[str, str]]:
     # which are the runtimes that print a count of nodes.
     without_effect = {"perf-traces", "rt-debug"} if facts.total_nodes else {"perf-traces"}
     # Level 1 only prints the tables. The exception is writeTraceLevel, which dumps tensors from level 1 on.
-    harmless = {(kind, level) for kind in LEVEL_INDICATORS for level in ("0", "1")} - {("write-trace-level", "1")}
+    harmless = {(kind, level) for kind in DEBUG_LEVEL_INDICATORS for level in ("0", "1")} - {("write-trace-level", "1")}
     return {(kind, level) for kind, level in stated - harmless if kind not in without_effect}
 
 
@@ -167,7 +168,7 @@ def _near(first: float, second: float, share: float) -> bool:
     return max(first, second) <= min(first, second) * (1 + share)
 
 
-def _pooled_group(members: list[_Candidate]) -> Group:
+def _pooled_group(members: list[_Candidate]) -> NetworkGroup:
     """One group with the frames of all the members, in the order of the first one's networks."""
     if len(members) == 1:
         return members[0].group
@@ -205,11 +206,11 @@ def _pooled_subgraph(runs: Sequence[SubgraphFrames]) -> SubgraphFrames:
     is_called_once = all(run.calls_per_inference == 1 for run in runs)
     return replace(
         runs[0],
-        frames=sorted(frames, key=lambda frame: frame.run),
-        vouched=any(run.vouched for run in runs),
+        frames=sorted(frames, key=lambda frame: frame.run_number),
+        has_confirmed_ids=any(run.has_confirmed_ids for run in runs),
         name=next((run.name for run in runs if run.name), None),
         calls_per_inference=1 if is_called_once else len(frames) / inferences,
-        mixed=any(run.mixed for run in runs),
+        has_mixed_timings=any(run.has_mixed_timings for run in runs),
     )
 
 
@@ -226,15 +227,15 @@ def _pooled_network(runs: list[NetworkFrames], pooled: dict[SubgraphFrames, Subg
         calls=round(sum(run.calls for run in runs) * share_without_copies),
         facts=_pooled_facts([run.facts for run in runs]),
         folder=next((run.folder for run in runs if run.folder), None),
-        split_given=any(run.split_given for run in runs),
-        parts=next((run.parts for run in runs if run.parts), ()),
-        announced=next((run.announced for run in runs if run.announced), None),
-        guessed=any(run.guessed for run in runs),
+        is_set_by_split=any(run.is_set_by_split for run in runs),
+        part_loads=next((run.part_loads for run in runs if run.part_loads), ()),
+        announced_subgraphs=next((run.announced_subgraphs for run in runs if run.announced_subgraphs), None),
+        is_sorting_guessed=any(run.is_sorting_guessed for run in runs),
         largest_factor=max(run.largest_factor for run in runs),
-        slipped=any(run.slipped for run in runs),
+        may_lack_tables=any(run.may_lack_tables for run in runs),
         name_guessed=any(run.name_guessed for run in runs),
-        beside_idle_model=any(run.beside_idle_model for run in runs),
-        doubts=[doubt for run in runs for doubt in run.doubts],
+        run_has_idle_model=any(run.run_has_idle_model for run in runs),
+        warnings=[warning for run in runs for warning in run.warnings],
     )
 
 

@@ -12,9 +12,9 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf.sorting.equal_ids import EqualIds
-from tidlperf.sorting.frames import Frame, Judge
+from tidlperf.sorting.frames import Frame, FrameMaker
 from tidlperf.sorting.id_sets import group_by_ids
-from tidlperf.trace.types import FAILURE_INDICATORS, CallSummary, Facts, Load, Log, LogSegment
+from tidlperf.trace.types import FAILURE_INDICATORS, CallSummary, Facts, Log, LogSegment, ModelLoad
 
 _MOST_LOOKED_BACK = 16  # earlier segments that may be joined to a later one
 # Two writers are assumed from this number and this share of tables with rows out of order. Lost lines explain fewer,
@@ -25,8 +25,8 @@ _FEWEST_TANGLED, _TANGLED_SHARE = 3, 0.1
 class PlacedLoad(Struct, frozen=True):
     """A model's start-up lines, and where in the run they stand."""
 
-    load: Load
-    after_frames: int  # how many of the run's frames came before it
+    load: ModelLoad
+    frames_before: int  # in its run
 
 
 class Run:
@@ -51,22 +51,24 @@ class Run:
     def seen_subgraphs(self) -> int:
         """How many subgraphs the ids and timings show. A merged model's parts count as one, as in start-up lines."""
         subgraphs = [subgraph for id_set in self.id_sets for subgraph in id_set.subgraphs(id_set.subgraph_count)]
-        return sum(not subgraph.is_later_part for subgraph in subgraphs)
+        return sum(not subgraph.is_later_merged_part for subgraph in subgraphs)
 
     @cached_property
     def has_two_writers(self) -> bool:
         """Whether two processes seem to have printed at once, since many tables have their ids out of order.
 
         Some releases print rows in execution order, which need not ascend either. The order is taken as TIDL's own if
-        such a table agrees with its printed sum (`vouched`), or if the same order recurs.
+        such a table agrees with its printed sum, or if the same order recurs.
         """
-        unordered = [frame for frame in self.frames if frame.layout.order is not None]
+        unordered = [frame for frame in self.frames if frame.layout.sorting_indices is not None]
         tables_by_layout = Counter(frame.layout for frame in unordered if not frame.fault)
-        is_tidls_order = any(frame.vouched or tables_by_layout[frame.layout] >= _FEWEST_TANGLED for frame in unordered)
+        is_tidls_order = any(
+            frame.matches_printed_sum or tables_by_layout[frame.layout] >= _FEWEST_TANGLED for frame in unordered
+        )
         return not is_tidls_order and len(unordered) >= max(_FEWEST_TANGLED, _TANGLED_SHARE * len(self.frames))
 
     @property
-    def unread_places(self) -> set[int]:
+    def unread_table_positions(self) -> set[int]:
         """For each table that could not be read, the index of the frame before it (0 if there is none)."""
         places = set()
         for indicator in self.facts.indicators_of("unread-table", "lost-table"):
@@ -77,8 +79,8 @@ class Run:
     def followed_by(self, later: "Run") -> "Run":
         """This run and a later one, joined into one. The later one's positions move up by this one's frame count."""
         count = len(self.frames)
-        later_loads = [PlacedLoad(placed.load, placed.after_frames + count) for placed in later.loads]
-        later_summaries = [replace(summary, after_tables=summary.after_tables + count) for summary in later.summaries]
+        later_loads = [PlacedLoad(placed.load, placed.frames_before + count) for placed in later.loads]
+        later_summaries = [replace(summary, tables_before=summary.tables_before + count) for summary in later.summaries]
         facts = replace(
             self.facts,
             indicators=self.facts.indicators + later.facts.indicators,
@@ -91,13 +93,13 @@ class Run:
 
 def measured_frames(logs: Sequence[Log]) -> tuple[dict[int, list[list[Frame]]], Counter[int]]:
     """For each log's index: the frames of each of its segments, and its count of tables that measured nothing."""
-    judge = Judge()
+    maker = FrameMaker()
     unmeasured: Counter[int] = Counter()
     frames: dict[int, list[list[Frame]]] = {}
     for index, log in enumerate(logs):
-        judged = [[judge.frame(table, index) for table in segment.tables] for segment in log.segments]
-        frames[index] = [list(filter(None, segment_frames)) for segment_frames in judged]
-        unmeasured[index] = sum(segment_frames.count(None) for segment_frames in judged)
+        by_segment = [[maker.to_frame(table, index) for table in segment.tables] for segment in log.segments]
+        frames[index] = [list(filter(None, segment_frames)) for segment_frames in by_segment]
+        unmeasured[index] = sum(segment_frames.count(None) for segment_frames in by_segment)
     return frames, unmeasured
 
 
@@ -109,7 +111,7 @@ def find_runs(logs: Sequence[Log], frames: dict[int, list[list[Frame]]]) -> Iter
     runs: list[Run] = []
     for index, log in enumerate(logs):
         # A rotated log continues the log before it, so that log's runs stay open to be joined.
-        if not log.rotated:
+        if not log.continues_previous_log:
             yield from (run for run in runs if run.frames)
             runs = []
         for number, (segment, segment_frames) in enumerate(zip(log.segments, frames[index], strict=True)):

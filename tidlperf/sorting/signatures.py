@@ -24,20 +24,20 @@ class Signatures(Struct, frozen=True):
     weights: Array  # each span's share. Adding `log(f) * weights` to a point makes its table f times slower
 
 
-def cycles_of(frames: Sequence[Frame], ids: frozenset[int]) -> Array:
+def cycles_by_layer(frames: Sequence[Frame], ids: frozenset[int]) -> Array:
     """The frames' cycles: one row a table, and one column for each id, in ascending order. NaN where rows were lost."""
     ascending = np.array(sorted(ids))
     return np.array([_cycles_by_id(frame, ids, ascending) for frame in frames])
 
 
-def most_varying(cycles: Array) -> int:
+def most_varying_layer(cycles: Array) -> int:
     """The column of the layer whose cycles stray furthest from their median, summed over all the tables."""
-    return int(np.nansum(np.abs(cycles - middle(cycles.astype(float))), axis=0).argmax())
+    return int(np.nansum(np.abs(cycles - fast_median(cycles.astype(float))), axis=0).argmax())
 
 
 def is_steady(cycles: Array) -> bool:
     """Whether one layer's cycles stay level, but for a few spikes."""
-    usual = middle(cycles.astype(float))
+    usual = fast_median(cycles.astype(float))
     return bool((np.abs(cycles - usual) <= _STEADY_TOLERANCE * usual).mean() >= _STEADY_SHARE)
 
 
@@ -57,7 +57,7 @@ def _cycles_by_id(frame: Frame, ids: frozenset[int], ascending: Array) -> Array:
     if frame.layout.ids is ids or frame.layout.ids == ids:
         return frame.cycles
     cycles = np.full(len(ids), np.nan)
-    _, result_indices, frame_indices = np.intersect1d(ascending, frame.layout.ascending, return_indices=True)
+    _, result_indices, frame_indices = np.intersect1d(ascending, frame.layout.sorted_ids, return_indices=True)
     cycles[result_indices] = frame.cycles[frame_indices]
     return cycles
 
@@ -68,7 +68,7 @@ def distance(first: Array, second: Array) -> Array:
     return distances
 
 
-def middle(values: Array, axis: int = 0) -> Array:
+def fast_median(values: Array, axis: int = 0) -> Array:
     """The median. numpy's own is many times slower on small arrays, and imports its masked arrays."""
     ordered = np.sort(values, axis=axis)
     count = values.shape[axis]

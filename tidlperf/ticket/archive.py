@@ -66,9 +66,9 @@ def _log_lines(log: Log) -> Iterator[str]:
             yield f"# tidlperf-table {FORMAT} {to_line(table.label)}"
             yield from table_lines(table)
             # Consecutive tables share one mean, which is printed once, after the last of them.
-            is_last_with_its_mean = following is None or following.mean != table.mean
-            if table.mean and is_last_with_its_mean:
-                yield mean_line(table.mean)
+            is_last_with_its_mean = following is None or following.mean_time != table.mean_time
+            if table.mean_time and is_last_with_its_mean:
+                yield mean_line(table.mean_time)
 
 
 def read_inputs(name: str, members: Mapping[str, bytes], version: int = FORMAT) -> Inputs:

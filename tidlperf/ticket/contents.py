@@ -40,7 +40,7 @@ def contents_of(inputs: Inputs, analysis: Analysis) -> Contents:
         if options.warmup:  # only the first of a run's warm-up frames is sent
             options = replace(options, warmup=1)
         # A mean that the log printed also covers tables that are not sent, so it is dropped.
-        tables = {frame: replace(table, mean=None) for frame, table in tables.items()}
+        tables = {frame: replace(table, mean_time=None) for frame, table in tables.items()}
     models = []
     for network in analysis.networks:
         # A network without artifacts has `inputs.config` for its model, and that is sent separately.
@@ -95,7 +95,7 @@ def _choose_tables(inputs: Inputs, analysis: Analysis) -> tuple[dict[Frame, Tabl
                 calls_per_inference=subgraph.calls_per_inference,
                 mixed=has_mixed_timings,
                 frame=frame_number,
-                frames_in_earlier_logs=earlier_counts[frame.log],
+                frames_in_earlier_logs=earlier_counts[frame.log_index],
                 last_frame=bool(table.label and table.label.last_frame),
                 broken=bool(table.broken_line),
             )
@@ -160,9 +160,9 @@ def _frames_in_earlier_logs(measured: SubgraphMeasurement) -> dict[int, int]:
     for number, frame in zip(measured.selection.numbers, measured.selection.frames, strict=True):
         label = frame.table.label
         if label and label.frame:  # the table comes from a ticket, which has counted them already
-            earlier.setdefault(frame.log, label.frames_in_earlier_logs)
+            earlier.setdefault(frame.log_index, label.frames_in_earlier_logs)
         else:
-            earlier.setdefault(frame.log, number - 1)
+            earlier.setdefault(frame.log_index, number - 1)
     return earlier
 
 
@@ -172,9 +172,9 @@ def _logs_of_tables(logs: Sequence[Log], tables: dict[Frame, Table]) -> Iterator
     print_order = {table: place for place, table in enumerate(all_tables)}
     runs: dict[int, list[Frame]] = {}
     for frame in sorted(tables, key=lambda frame: print_order[frame.table]):
-        runs.setdefault(frame.run, []).append(frame)
+        runs.setdefault(frame.run_number, []).append(frame)
     for index, log in enumerate(logs):
-        runs_begun_here = [run for run in runs.values() if run[0].log == index]
+        runs_begun_here = [run for run in runs.values() if run[0].log_index == index]
         segments = tuple(LogSegment(tuple(tables[frame] for frame in run)) for run in runs_begun_here)
         if segments or not log.tables:  # a log with no table is sent for its other facts, such as errors
             yield Log(log.source, segments, log.facts)
@@ -212,8 +212,8 @@ def _sample_frames(measured: SubgraphMeasurement, numbered: dict[int, Frame], mo
     outliers = {numbered[outlier.frame] for outlier in slowest_first[:most_outliers]}
     spaced_count = max(1, most - len(outliers) - 1)  # one place is left for a warm-up frame
     spaced = {selection.used_frames[index] for index in evenly_spaced_indices(len(selection.used_frames), spaced_count)}
-    runs = {frame.run for frame in spaced | outliers}
+    runs = {frame.run_number for frame in spaced | outliers}
     # In reverse order, each run's first frame is written last, and so stays.
-    first_of_run = {frame.run: frame for frame in reversed(selection.frames) if frame.run in runs}
+    first_of_run = {frame.run_number: frame for frame in reversed(selection.frames) if frame.run_number in runs}
     warmup = set(first_of_run.values()) & selection.warmup
     return spaced | outliers | warmup

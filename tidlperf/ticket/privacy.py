@@ -179,7 +179,7 @@ def people_and_folders(inputs: Inputs, paths: Iterable[str]) -> tuple[set[str], 
     """
     # The paths, users and hosts that the readers of logs and configs came across.
     noted = {text for model in (*inputs.models, inputs.config) for text in model.private}
-    noted.update(text for log in inputs.logs for text in log.private)
+    noted.update(text for log in inputs.logs for text in log.private_texts)
     texts = {*paths, *noted}
     segments = [segment for log in inputs.logs for segment in log.segments]
     texts.update(model_name(load.folder or "") or "" for segment in segments for load in segment.loads)

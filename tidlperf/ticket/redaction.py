@@ -260,9 +260,9 @@ class Redactor:
             cells=table.cells[kept_columns],
             printed_sum=table.printed_sum,
             network_cycles=table.network_cycles,
-            call=table.call,
+            call_times=table.call_times,
             tsc_cycles=table.tsc_cycles,
-            mean=table.mean,
+            mean_time=table.mean_time,
             label=table.label and self._label(table.label),
         )
 

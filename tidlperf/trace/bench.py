@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from tidlperf.trace.hooked_loops import median_of
+from tidlperf.trace.hooked_loops import median_in_unit
 from tidlperf.trace.loops import Loop, TimedCall
 
 _Us = Annotated[int, Meta(ge=-(2**49), le=2**49)]
@@ -76,9 +76,9 @@ def bench_loop(bench: Bench, calls: tuple[BenchCall, ...]) -> Loop:
         each_ms=each_ms,
         load_ms=None if bench.load_us is None else bench.load_us / 1000,
         first_ms=None if bench.first_call_us is None else bench.first_call_us / 1000,
-        copy_in_ms=median_of([call.copy_in for call in with_figures], 1e3),
-        on_c7x_ms=median_of([call.on_c7x for call in with_figures], 1e3),
-        copy_out_ms=median_of([call.copy_out for call in with_figures], 1e3),
-        ddr_mb=median_of([call.ddr_bytes for call in with_figures], 1e6) or None,  # 0 means not measured
+        copy_in_ms=median_in_unit([call.copy_in for call in with_figures], 1e3),
+        on_c7x_ms=median_in_unit([call.on_c7x for call in with_figures], 1e3),
+        copy_out_ms=median_in_unit([call.copy_out for call in with_figures], 1e3),
+        ddr_mb=median_in_unit([call.ddr_bytes for call in with_figures], 1e6) or None,  # 0 means not measured
     )
     return Loop(source="bench", traced=False, calls=(timed,))

@@ -1,8 +1,6 @@
 """A table while its rows are still arriving.
 
-A row's "form" is how it was written: its padded width, whether it ends in a delimiter (`closed`), whether its id has
-TI's full width (`has_full_id`), and whether it has the header's prefix (`has_usual_prefix`). An unusual form shows
-damage.
+A row's "form" is how it was written: its padding, its last delimiter and its prefix. An unusual form shows damage.
 """
 
 from collections import Counter
@@ -13,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 
 from tidlperf.trace.header import Header
-from tidlperf.trace.rows import Form, Row
+from tidlperf.trace.rows import Row, RowForm
 from tidlperf.trace.types import CYCLES_COLUMN, ID_COLUMN, Array, Table
 
 
@@ -22,12 +20,12 @@ class _Piece(Struct, frozen=True):
 
     values: Array | list[int]
     rows: int
-    form: Form
+    form: RowForm
     line: int
-    after_stray: bool
+    follows_stray_line: bool
 
 
-class Draft:
+class TableDraft:
     """Collects a table's rows, and at its end leaves out those that are damaged."""
 
     def __init__(self, header: Header, line: int) -> None:
@@ -36,23 +34,23 @@ class Draft:
         self.rows = 0
         self.broken_line: int | None = None
         self.oversized_line: int | None = None
-        self.after_stray = False  # another writer's line has come since the last row
+        self.follows_stray_line = False  # another writer's line has come since the last row
         self._pieces: list[_Piece] = []
         self._textual_columns: set[int] = set()  # those in which some row has no number
 
     def add_row(self, row: Row, line: int) -> None:
         if None in row.values:
             self._textual_columns.update(index for index, value in enumerate(row.values) if value is None)
-        self._add(_Piece([value or 0 for value in row.values], 1, row.form, line, self.after_stray))
+        self._add(_Piece([value or 0 for value in row.values], 1, row.form, line, self.follows_stray_line))
 
-    def add_bulk(self, values: Array, form: Form, line: int) -> None:
+    def add_bulk(self, values: Array, form: RowForm, line: int) -> None:
         """Adds rows from a bulk decoder. `values` has one row for each of the table's columns."""
-        self._add(_Piece(values, values.shape[1], form, line, self.after_stray))
+        self._add(_Piece(values, values.shape[1], form, line, self.follows_stray_line))
 
     def _add(self, piece: _Piece) -> None:
         self._pieces.append(piece)
         self.rows += piece.rows
-        self.after_stray = False
+        self.follows_stray_line = False
 
     def mark_broken(self, line: int) -> None:
         """Notes a line with a damaged row. The table keeps the earliest one."""
@@ -79,11 +77,11 @@ class Draft:
 
     def _sound_pieces(self, printed_sum: int | None) -> list[_Piece]:
         """The pieces whose rows have the table's usual form. Any other piece marks the table as broken."""
-        rows_by_form: Counter[Form] = Counter()
+        rows_by_form: Counter[RowForm] = Counter()
         rows_by_width: Counter[int] = Counter()
         for piece in self._pieces:
             rows_by_form[piece.form] += piece.rows
-            rows_by_width[piece.form.width or 0] += piece.rows
+            rows_by_width[piece.form.padded_width or 0] += piece.rows
         if len(rows_by_form) == 1:
             return self._pieces
         # Of two widths that are equally common, the wider counts as usual, since damage takes bytes away.
@@ -97,7 +95,7 @@ class Draft:
         def most_rows_are(trait: str) -> bool:
             return sum(rows for form, rows in rows_by_form.items() if getattr(form, trait)) * 2 >= self.rows
 
-        mostly_closed = most_rows_are("closed")
+        mostly_end_in_delimiter = most_rows_are("ends_in_delimiter")
         mostly_full_ids = most_rows_are("has_full_id")
         mostly_usual_prefixes = most_rows_are("has_usual_prefix")
         sound = []
@@ -105,11 +103,12 @@ class Draft:
             form = piece.form
             if padded:
                 # Other output can land inside a row's id. So an unpadded id just after such output has lost its start.
-                id_is_cut = mostly_full_ids and not form.has_full_id and piece.after_stray
+                id_is_cut = mostly_full_ids and not form.has_full_id and piece.follows_stray_line
                 # A width of None means that a large number overflows its padding, which is no damage.
-                damaged = id_is_cut or form.width not in (usual_width, None)
+                damaged = id_is_cut or form.padded_width not in (usual_width, None)
             else:
-                damaged = (mostly_closed and not form.closed) or (mostly_usual_prefixes and not form.has_usual_prefix)
+                lost_its_end = mostly_end_in_delimiter and not form.ends_in_delimiter
+                damaged = lost_its_end or (mostly_usual_prefixes and not form.has_usual_prefix)
             if damaged:
                 self.mark_broken(piece.line)
             else:

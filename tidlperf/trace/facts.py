@@ -15,7 +15,7 @@ from tidlperf.trace.bench import Bench, BenchFailure
 from tidlperf.trace.hooked_loops import CallsPerFrame
 from tidlperf.trace.markers import error_in
 from tidlperf.trace.recording import FORMAT_VERSION, Recording, read_recording
-from tidlperf.trace.types import ERROR_INDICATORS, LOG_INDICATORS, Facts, Indicator, IndicatorKind
+from tidlperf.trace.types import ERROR_INDICATORS, WHOLE_LOG_INDICATORS, Facts, Indicator, IndicatorKind
 
 _MOST_INDICATORS = 200
 _MOST_QUOTES = 20
@@ -24,7 +24,7 @@ _MOST_THREADS = 10_000
 _FAILED_TO_OPEN = re.compile(r"could +not|couldn't|cannot|can't|unable|fail|not +found|no +such|missing")
 
 
-class Tally:
+class IndicatorTally:
     """Indicators, with repeats counted and the first line kept."""
 
     def __init__(self) -> None:
@@ -54,15 +54,15 @@ class Tally:
 
 
 class FactSheet:
-    """The facts of the whole log. `recent` also holds each indicator until a run has claimed it."""
+    """The facts of the whole log. Each indicator is also held as unclaimed until a run takes it."""
 
     def __init__(self, calls_per_frame: CallsPerFrame = ()) -> None:
         self._calls_per_frame = calls_per_frame
-        self.private: set[str] = set()
-        self.recent = Tally()
-        self.recording: int | None = None  # the index of the recording that is going on
+        self.private_texts: set[str] = set()
+        self.unclaimed_indicators = IndicatorTally()
+        self.recording_index: int | None = None  # of the recording that is going on
         self._facts = Facts()
-        self._tally = Tally()
+        self._tally = IndicatorTally()
         self._recorded: list[dict[str, Any]] = []  # each recording's fields, gathered from its lines
         self._recorded_line = 0
         self._known_error_line = 0
@@ -72,8 +72,8 @@ class FactSheet:
         """Counts an indicator for the whole log, and for the current run unless it is about the file."""
         indicators = [Indicator(kind, line, value)]
         self._tally.add(indicators)
-        if kind not in LOG_INDICATORS:
-            self.recent.add(indicators)
+        if kind not in WHOLE_LOG_INDICATORS:
+            self.unclaimed_indicators.add(indicators)
 
     def note_match(self, kind: IndicatorKind, match: re.Match[str], text: str, line: int) -> None:
         """Notes an indicator whose pattern matched. `match` is in the lower-cased line, and `text` is as printed."""
@@ -103,8 +103,8 @@ class FactSheet:
 
     def keep_private(self, *texts: str) -> None:
         """Remembers names of users, hosts and paths, which a ticket must not hold."""
-        if len(self.private) < _MOST_PRIVATE:
-            self.private.update(texts)
+        if len(self.private_texts) < _MOST_PRIVATE:
+            self.private_texts.update(texts)
 
     def update(self, **values: Any) -> None:
         """Sets fields of the whole log's `Facts`."""
@@ -119,7 +119,7 @@ class FactSheet:
             self.note("unread-recording", line)
             return
         if "command" in fields or not self._recorded:
-            self.recording = len(self._recorded)
+            self.recording_index = len(self._recorded)
             self._recorded.append({"threads": [], "processes": {}})
         recorded = self._recorded[-1]
         self._recorded_line = line

@@ -13,10 +13,10 @@ from msgspec.structs import replace
 
 from tidlperf.trace.header import Header
 from tidlperf.trace.markers import has_marker
-from tidlperf.trace.rows import CELL_WIDTH, ID_WIDTH, Form, row_by_position
+from tidlperf.trace.rows import CELL_WIDTH, ID_WIDTH, RowForm, row_by_position
 from tidlperf.trace.types import Array
 
-WORD = 8
+WORD_BYTES = 8
 _FEWEST_LINES = 16
 _MOST_LENGTHS = 64
 _BATCH_BYTES = 1024 << 10  # about the processor's cache; smaller batches make the threads take turns too often
@@ -24,12 +24,12 @@ _SPACE, _COMMA = b" ,"
 _ANY_BYTE = 0xFF  # in a template, a byte that may vary
 
 
-class Decoded(Struct, frozen=True):
+class DecodedRows(Struct, frozen=True):
     """The lines of a block that are rows."""
 
     lines: Array  # their indices, ascending
     values: Array  # one row a column of the table, one column a line
-    form: Form
+    form: RowForm
 
 
 class _Template(Struct, frozen=True):
@@ -39,10 +39,10 @@ class _Template(Struct, frozen=True):
     words: list[int]  # where each cell's word starts, from `start`
     fixed: Array  # the bytes from `start` on, with `_ANY_BYTE` wherever they may vary
     varying: Array  # `_ANY_BYTE` in those places, and 0 elsewhere
-    form: Form
+    form: RowForm
 
 
-def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> Decoded | None:
+def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> DecodedRows | None:
     """The padded rows among a block's lines, which lie from `starts` to `ends`. None if there are none.
 
     The lines are taken by their length, the commonest first.
@@ -55,10 +55,10 @@ def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> De
     shortest = (len(header.names) - 1) * (CELL_WIDTH + 1)  # each cell after the id, with its comma
     longest = shortest * 2 + 1024  # with room for wider cells and a prefix
     # The matrix reaches a word beyond each end of a line.
-    has_margins = (starts >= WORD) & (ends + WORD < len(block))
+    has_margins = (starts >= WORD_BYTES) & (ends + WORD_BYTES < len(block))
     may_be_row = has_margins & (lengths > shortest) & (lengths < longest)
     lines_by_length = np.bincount(lengths[may_be_row], minlength=1)
-    parts: list[Decoded] = []
+    parts: list[DecodedRows] = []
     for length in np.argsort(-lines_by_length)[:_MOST_LENGTHS]:
         if lines_by_length[length] < _FEWEST_LINES:
             break
@@ -73,11 +73,11 @@ def decode_block(block: bytes, starts: Array, ends: Array, header: Header) -> De
             values, is_row = _decode(buffer, starts[lines], template, header.prefix_delimiters)
             if not is_row.all():
                 lines, values = lines[is_row], values[:, is_row]
-            parts.append(Decoded(lines, values, template.form))
-    return merged(parts)
+            parts.append(DecodedRows(lines, values, template.form))
+    return merge_decoded_rows(parts)
 
 
-def merged(parts: list[Decoded]) -> Decoded | None:
+def merge_decoded_rows(parts: list[DecodedRows]) -> DecodedRows | None:
     """The parts, which have one form, as one in the order of their lines. None if there are no parts."""
     if not parts:
         return None
@@ -86,7 +86,7 @@ def merged(parts: list[Decoded]) -> Decoded | None:
     lines = np.concatenate([part.lines for part in parts])
     values = np.concatenate([part.values for part in parts], axis=1)
     order = np.argsort(lines, kind="stable")
-    return Decoded(lines[order], values[:, order], parts[0].form)
+    return DecodedRows(lines[order], values[:, order], parts[0].form)
 
 
 def _template(line: bytes, header: Header) -> _Template | None:
@@ -94,25 +94,25 @@ def _template(line: bytes, header: Header) -> _Template | None:
     text = line.decode("latin-1")
     row = row_by_position(text.rstrip("\r"), header)
     # The row must be exactly as TI prints it: padded cells, a comma after the last one, and an id of full width.
-    if not row or not (row.form.width and row.form.closed and row.form.has_full_id):
+    if not row or not (row.form.padded_width and row.form.ends_in_delimiter and row.form.has_full_id):
         return None
     every_comma = [index for index, byte in enumerate(line) if byte == _COMMA]
     commas = every_comma[header.prefix_delimiters :][: len(header.names)]  # the one after each cell
     # Each cell must be at least a word wide. A line with a marker, such as a sum, must go to the scanner.
-    if len(commas) < len(header.names) or has_marker(text.lower()) or np.diff(commas).min() <= WORD:
+    if len(commas) < len(header.names) or has_marker(text.lower()) or np.diff(commas).min() <= WORD_BYTES:
         return None
-    start = commas[0] - WORD
+    start = commas[0] - WORD_BYTES
     tail = line[commas[-1] + 1 :]
-    span = math.ceil((len(line) - start) / WORD) * WORD
+    span = math.ceil((len(line) - start) / WORD_BYTES) * WORD_BYTES
     # For the row "     3,         104976," the template is ".. .....,       ........,", where a dot may be any byte.
     fixed = np.full(span, _ANY_BYTE, np.uint8)
-    words = [comma - start - WORD for comma in commas]
+    words = [comma - start - WORD_BYTES for comma in commas]
     for comma_before, word in zip(commas, words[1:], strict=False):
         fixed[comma_before + 1 - start : word] = _SPACE  # a cell's padding, up to its last word
     for comma in commas:
         fixed[comma - start] = _COMMA
     fixed[commas[-1] + 1 - start : len(line) - start] = np.frombuffer(tail, np.uint8)
-    fixed[WORD - ID_WIDTH] = _SPACE  # the id's first byte, so that no digit of a prefix can join the id
+    fixed[WORD_BYTES - ID_WIDTH] = _SPACE  # the id's first byte, so that no digit of a prefix can join the id
     varying = np.where(fixed == _ANY_BYTE, _ANY_BYTE, 0).astype(np.uint8)
     # The template stands for rows with any prefix, so none of them counts as damaged for its prefix.
     return _Template(
@@ -120,7 +120,7 @@ def _template(line: bytes, header: Header) -> _Template | None:
     )
 
 
-def windows(buffer: Array, starts: Array, width: int) -> Array:
+def byte_windows(buffer: Array, starts: Array, width: int) -> Array:
     """A matrix with a copy of `width` bytes from each start."""
     # A view with an item of `width` bytes at every byte, so that one indexing copies all the windows.
     every_window: Array = np.ndarray((len(buffer) - width + 1,), f"V{width}", buffer, offset=0, strides=(1,))
@@ -129,14 +129,14 @@ def windows(buffer: Array, starts: Array, width: int) -> Array:
 
 def _decode(buffer: Array, starts: Array, template: _Template, prefix_commas: int) -> tuple[Array, Array]:
     """Decodes the lines at `starts`. Returns their values, one column a line, and which lines fit the template."""
-    span = len(template.fixed) * WORD
+    span = len(template.fixed) * WORD_BYTES
     values = np.empty((len(template.words), len(starts)), np.uint32)
     fits = np.ones(len(starts), bool)
     batch_lines = max(1, _BATCH_BYTES // span)
     for first in range(0, len(starts), batch_lines):
         batch = slice(first, first + batch_lines)
-        matrix = windows(buffer, starts[batch] + template.start, span)
-        matrix[:, : WORD - ID_WIDTH] = _SPACE  # the id is shorter than a word, and the rest is the prefix's
+        matrix = byte_windows(buffer, starts[batch] + template.start, span)
+        matrix[:, : WORD_BYTES - ID_WIDTH] = _SPACE  # the id is shorter than a word, and the rest is the prefix's
         words = np.empty((len(template.words), len(matrix)), "<u8")
         for column, offset in enumerate(template.words):
             words[column] = np.ndarray((len(matrix),), "<u8", matrix, offset, strides=(span,))
@@ -152,9 +152,9 @@ def _decode(buffer: Array, starts: Array, template: _Template, prefix_commas: in
             fits[batch] &= ~malformed.any(axis=0)
         values[:, batch] = fold_digits(words)
     # A prefix may hold anything, but must have as many commas as the header's.
-    prefix_bytes = template.start + WORD - ID_WIDTH
+    prefix_bytes = template.start + WORD_BYTES - ID_WIDTH
     if prefix_bytes > 0:
-        commas = windows(buffer, starts, prefix_bytes) == _COMMA
+        commas = byte_windows(buffer, starts, prefix_bytes) == _COMMA
         if prefix_commas or commas.any():
             fits &= commas.sum(axis=1, dtype=np.uint16) == prefix_commas
     return values, fits

@@ -54,7 +54,7 @@ class Header(Struct, frozen=True, kw_only=True):
     prefix_delimiters: int  # delimiters in whatever precedes the first column
     prefix_numbers: int  # how many of those end a bare number, and so look like cells
     prefix: str  # what precedes the first column, as `prefix_shape` gives it
-    of_tvm: bool = False  # its rows are for `tvm.py` to read
+    is_tvm: bool = False  # its rows are for `tvm.py` to read
 
 
 def prefix_shape(text: str) -> str:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from tidlperf import limits
-from tidlperf.trace.draft import Draft
+from tidlperf.trace.draft import TableDraft
 from tidlperf.trace.header import Header
 from tidlperf.trace.rows import read_rows
 from tidlperf.trace.types import CallTimes, Table
@@ -23,23 +23,22 @@ class HeadlessRows(Struct):
 
     lines: list[tuple[str, int]] = field(default_factory=list)
     printed_sum: int | None = None
-    call: CallTimes | None = None
+    call_times: CallTimes | None = None
 
-    def offer(self, text: str, line: int) -> None:
-        """Keeps a line if it looks like a row."""
+    def keep_if_row_like(self, text: str, line: int) -> None:
         if "," in text and len(self.lines) < limits.ROWS and _ROW_LIKE.search(text, 0, _LONGEST_LINE):
             self.lines.append((text[:_LONGEST_LINE], line))
 
     def table(self, header: Header) -> Table | None:
         """The lines as a table under `header`, which is marked as broken. None if no row can be read."""
-        draft = Draft(header, self.lines[0][1])
+        draft = TableDraft(header, self.lines[0][1])
         draft.mark_broken(draft.line)  # nothing shows where it began
         for text, line in self.lines:
             rows, _ = read_rows(text, header, on_header_line=False)
             for row in rows:
                 draft.add_row(row, line)
         table = draft.finish(self.printed_sum)
-        return replace(table, call=self.call) if table else None
+        return replace(table, call_times=self.call_times) if table else None
 
 
 def split_joined_tables(tables: list[Table], on_split: Callable[[int], None]) -> Iterator[Table]:
@@ -62,7 +61,7 @@ def split_joined_tables(tables: list[Table], on_split: Callable[[int], None]) ->
             if start:
                 part.network_cycles = None
             if start + rows < len(table.ids):
-                part.printed_sum, part.call, part.tsc_cycles = None, None, None
+                part.printed_sum, part.call_times, part.tsc_cycles = None, None, None
             yield part
 
 

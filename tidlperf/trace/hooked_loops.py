@@ -220,14 +220,14 @@ def _timed_calls(
             each_ms=each_ms,
             load_ms=load_ms,
             first_ms=(first.timed.end - first.timed.start) / 1000,
-            copy_in_ms=median_of([call.copy_in for call in with_figures], 1e3),
-            on_c7x_ms=median_of([call.on_c7x for call in with_figures], 1e3),
-            copy_out_ms=median_of([call.copy_out for call in with_figures], 1e3),
-            ddr_mb=median_of([call.ddr_bytes for call in with_figures], 1e6) or None,  # 0 means not measured
+            copy_in_ms=median_in_unit([call.copy_in for call in with_figures], 1e3),
+            on_c7x_ms=median_in_unit([call.on_c7x for call in with_figures], 1e3),
+            copy_out_ms=median_in_unit([call.copy_out for call in with_figures], 1e3),
+            ddr_mb=median_in_unit([call.ddr_bytes for call in with_figures], 1e6) or None,  # 0 means not measured
         )
 
 
-def median_of(figures: Sequence[int | None], unit: float) -> float | None:
+def median_in_unit(figures: Sequence[int | None], unit: float) -> float | None:
     """The median of the known figures, divided by `unit`. A negative one (a wrapped counter) is left out."""
     known = [figure for figure in figures if figure is not None and figure >= 0]
     return median(known) / unit if known else None

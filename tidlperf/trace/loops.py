@@ -158,7 +158,7 @@ class LoopLines:
         if len(self._nodes) < _MOST_NAMES or node in self._nodes:
             self._nodes[node] = ms
 
-    def add_point(self, name: str, ms: float, frames: int | None) -> None:
+    def add_perf_point(self, name: str, ms: float, frames: int | None) -> None:
         """Adds the mean time of an OpenVX `PERF:` point. `frames` is None for a time derived from a frame rate.
 
         Such a time is less exact, so it never replaces one that was printed directly.

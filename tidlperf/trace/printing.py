@@ -27,7 +27,7 @@ def table_lines(table: Table) -> Iterator[str]:
         yield line([layer, *cells])
     if table.printed_sum is not None:
         yield f" Sum of Layer Cycles {table.printed_sum} "
-    if call := table.call:
+    if call := table.call_times:
         yield f"Sub Graph Stats {call.copy_in:f} {call.process:f} {call.copy_out:f} "
     if table.tsc_cycles is not None:
         yield f" TSC Mega Cycles = {table.tsc_cycles / 1e6:8.2f} "

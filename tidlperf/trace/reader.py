@@ -13,7 +13,7 @@ from tidlperf.errors import too_large
 from tidlperf.files import Input, cannot_read
 from tidlperf.parallel import map_ahead
 from tidlperf.trace.bench import BenchFailure
-from tidlperf.trace.fast import Decoded, decode_block
+from tidlperf.trace.fast import DecodedRows, decode_block
 from tidlperf.trace.header import Header
 from tidlperf.trace.hooked_loops import CallsPerFrame
 from tidlperf.trace.recording import Recording, failed_bench
@@ -59,7 +59,7 @@ def read_log(
         scanner.sheet.note("unread-table", line)
     facts, recordings = scanner.sheet.finish()
     described_input = Input(name, "trace", source.size, source.sha256)
-    log = Log(described_input, scanner.runs.segments(recordings), facts, frozenset(scanner.sheet.private))
+    log = Log(described_input, scanner.runs.segments(recordings), facts, frozenset(scanner.sheet.private_texts))
     for recording in recordings:
         if recording and recording.bench:
             log = _without_times_if_failed(log, recording)
@@ -98,7 +98,7 @@ def _failure_shown_in(segments: list[LogSegment]) -> BenchFailure | None:
     tables = [table for segment in segments for table in segment.tables]
     says_emulated = any(segment.facts.indicators_of("emulation") for segment in segments)
     has_only_zeros = any(len(table.ids) and not table.cycles.any() for table in tables)  # as PC emulation prints
-    under_emulator_banner = any(table.modelled for table in tables)
+    under_emulator_banner = any(table.is_emulated for table in tables)
     if says_emulated or has_only_zeros or under_emulator_banner:
         return BenchFailure("emulation")
     return None
@@ -136,11 +136,11 @@ class _Block:
         self._header = header
         self._decoded = self._decode(0)
 
-    def _decode(self, first: int) -> Decoded | None:
+    def _decode(self, first: int) -> DecodedRows | None:
         """The rows that a bulk decoder finds from the line `first` on, or None."""
         header = self._header
         # TVM's rows have a word in them, and the bulk decoders read only numbers.
-        if not self._bulk or not header or header.of_tvm or first >= len(self._ends):
+        if not self._bulk or not header or header.is_tvm or first >= len(self._ends):
             return None
         arguments = (self._data, self._starts[first:], self._ends[first:], header)
         decoded = decode_block(*arguments) or decode_unpadded(*arguments)

@@ -30,18 +30,18 @@ _MOST_DELIMITERS_IN_A_CELL = 6  # those of a grouped number
 _LONGEST_ROW = 64 * (limits.COLUMNS + 64)
 
 
-class Form(Struct, frozen=True):
+class RowForm(Struct, frozen=True):
     """How a row was written. A row whose form is unlike its table's has been damaged."""
 
-    width: int | None  # of its cells after the first; 0 without TI's padding, and None if a number overflows that
-    closed: bool  # it ends in a delimiter
+    padded_width: int | None  # of its cells after the first; 0 without TI's padding, None if a number overflows that
+    ends_in_delimiter: bool
     has_full_id: bool  # its first cell has TI's full width
     has_usual_prefix: bool  # it has the header's prefix
 
 
 class Row(Struct, frozen=True):
     values: list[int | None]  # None for a blank cell, and for text in a column that is not TI's
-    form: Form
+    form: RowForm
 
 
 def whole_number(text: str) -> int | None:
@@ -103,7 +103,7 @@ def row_by_position(text: str, header: Header) -> Row | None:
         return None
     if not _is_plausible(values, names):
         return None
-    form = _form(row_cells, prefix, header, closed=len(cells) > end)
+    form = _form(row_cells, prefix, header, ends_in_delimiter=len(cells) > end)
     # A blank cell is accepted only after the header's own prefix. After another one, the cells are probably shifted.
     if lacks_a_value and not form.has_usual_prefix:
         return None
@@ -172,7 +172,7 @@ def _is_plausible(values: list[int | None], names: tuple[str, ...]) -> bool:
     return layer is not None and cycles is not None and layer < 10**6 and cycles <= limits.LAYER_CYCLES
 
 
-def _form(cells: list[str], prefix: str, header: Header, *, closed: bool) -> Form:
+def _form(cells: list[str], prefix: str, header: Header, *, ends_in_delimiter: bool) -> RowForm:
     """How a row with these cells, which follow `prefix` in their line, was written."""
     counters = cells[1:]
     characters = sum(map(len, counters))
@@ -184,7 +184,7 @@ def _form(cells: list[str], prefix: str, header: Header, *, closed: bool) -> For
         width = 0
     id_cell = cells[0][-ID_WIDTH:]
     has_full_id = len(id_cell) == ID_WIDTH and id_cell.lstrip(" ").isdigit()
-    return Form(width, closed, has_full_id, has_usual_prefix=prefix_shape(prefix) == header.prefix)
+    return RowForm(width, ends_in_delimiter, has_full_id, has_usual_prefix=prefix_shape(prefix) == header.prefix)
 
 
 @functools.cache
@@ -248,14 +248,14 @@ def _row_in_run(cells: list[str], prefix: str, header: Header) -> Row | None:
     values = [whole_number(cell) for cell in [first_words[-1], *cells[1:]]]
     if None in values or not _is_plausible(values, header.names):
         return None
-    return Row(values, _form(cells, prefix, header, closed=True))
+    return Row(values, _form(cells, prefix, header, ends_in_delimiter=True))
 
 
 def _starts_like_row(prefix: str, cells: list[str], header: Header) -> bool:
     """Whether some numbers are part of a row, and not a list that the application printed."""
     padded = any(len(cell) >= CELL_WIDTH for cell in cells[1:])
     longer_than_a_row = len(cells) > len(header.names) + header.prefix_numbers
-    # The header's prefix includes the delimiters of its `lead` numbers, which here are among the cells.
+    # The header's prefix includes the delimiters of its `prefix_numbers`, which here are among the cells.
     has_usual_prefix = prefix_shape(prefix + header.delimiter * header.prefix_numbers) in ("", header.prefix)
     return padded or longer_than_a_row or has_usual_prefix
 

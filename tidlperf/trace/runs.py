@@ -11,18 +11,18 @@ from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.errors import too_large
-from tidlperf.trace.facts import FactSheet, Tally
+from tidlperf.trace.facts import FactSheet, IndicatorTally
 from tidlperf.trace.headless import split_joined_tables
 from tidlperf.trace.loops import LoopLines
 from tidlperf.trace.recording import Recording
 from tidlperf.trace.types import (
+    DEBUG_LEVEL_INDICATORS,
     FAILURE_INDICATORS,
-    LEVEL_INDICATORS,
     CallSummary,
     Facts,
-    Load,
     LogSegment,
     MeanTime,
+    ModelLoad,
     Table,
 )
 
@@ -31,7 +31,7 @@ class RunBuilder:
     """Collects the current segment's tables and start-up lines, and ends it where a new run starts."""
 
     def __init__(self, name: str, sheet: FactSheet) -> None:
-        self.emulator: Literal["banner", "machine"] | None = None  # what showed that tables now come from one
+        self.emulator_shown_by: Literal["banner", "machine"] | None = None  # None while tables come from a board
         self._name, self._sheet = name, sheet
         self._segments: list[tuple[LogSegment, int | None]] = []  # each with the index of its recording
         self._table_count = 0
@@ -40,21 +40,21 @@ class RunBuilder:
 
     def _begin_segment(self) -> None:
         self._tables: list[Table] = []
-        self._loads: list[Load] = []
+        self._loads: list[ModelLoad] = []
         self._summaries: list[CallSummary] = []
-        self._indicators = Tally()
+        self._indicators = IndicatorTally()
         self.loop_lines = LoopLines()
         self._first_without_mean = 0  # tables before this index have had their mean
         self._prompted = False  # a shell's prompt has been printed since the last table or load
 
     def add_table(self, table: Table) -> None:
         """Adds a table to the segment, which also claims the indicators that were printed before it."""
-        if self.emulator:
-            table.modelled = True  # an emulator printed it, so its cycles were not measured
+        if self.emulator_shown_by:
+            table.is_emulated = True
             if not table.cycles.any():
-                self.emulator = None  # this emulator prints only zeros, so any later cycles come from a board
+                self.emulator_shown_by = None  # this emulator prints only zeros, so any later cycles come from a board
         self._tables.append(table)
-        self._indicators.add(self._sheet.recent.take())
+        self._indicators.add(self._sheet.unclaimed_indicators.take())
         self._table_count += 1
         if self._table_count > limits.TABLES:
             raise too_large(self._name, "tables", limits.TABLES)
@@ -62,7 +62,7 @@ class RunBuilder:
     def add_mean(self, mean: MeanTime | None) -> None:
         """Gives the mean to the tables that have come since the last mean."""
         for table in self._tables[self._first_without_mean :]:
-            table.mean = mean
+            table.mean_time = mean
         self._first_without_mean = len(self._tables)
 
     def add_summary(self, name: str | None, total_ms: float, offload_ms: float | None, *, with_copies: bool) -> None:
@@ -78,7 +78,7 @@ class RunBuilder:
         if not self._loads:
             self.restart()
 
-    def add_load(self, load: Load) -> None:
+    def add_load(self, load: ModelLoad) -> None:
         """Adds a start-up line of a model.
 
         A model prints its folder on one line and its node counts on a later one. The two are merged into one load.
@@ -109,17 +109,17 @@ class RunBuilder:
 
         A run is over if it has printed tables, or if a shell's prompt or a failure has followed its loads.
         """
-        failed = any(indicator.kind in FAILURE_INDICATORS for indicator in self._sheet.recent.indicators)
+        failed = any(indicator.kind in FAILURE_INDICATORS for indicator in self._sheet.unclaimed_indicators.indicators)
         if self._tables or (self._loads and (self._prompted or failed)):
             self.end_segment()
 
     def end_segment(self, *, last: bool = False) -> None:
         """Stores the segment, unless it is empty, and begins the next. `last` says that no run follows this one."""
-        recent = self._sheet.recent.take()
+        recent = self._sheet.unclaimed_indicators.take()
         # `recent` has the indicators since the last table. A debug or trace level among them is the next run's setting.
         for_next_run = []
         if self._tables and not last:
-            for_next_run = [indicator for indicator in recent if indicator.kind in LEVEL_INDICATORS]
+            for_next_run = [indicator for indicator in recent if indicator.kind in DEBUG_LEVEL_INDICATORS]
         self._indicators.add(indicator for indicator in recent if indicator not in for_next_run)
         if loops := self.loop_lines.loops():
             self._sheet.update(loops=loops)  # the whole log keeps the latest, for tables from another log
@@ -128,8 +128,8 @@ class RunBuilder:
             facts = Facts(indicators=self._indicators.indicators, loops=loops)
             failed = any(indicator.kind in FAILURE_INDICATORS for indicator in recent)
             segment = LogSegment(tables, tuple(self._loads), tuple(self._summaries), facts, failed)
-            self._segments.append((segment, self._sheet.recording))
-        self._sheet.recent.add(for_next_run)
+            self._segments.append((segment, self._sheet.recording_index))
+        self._sheet.unclaimed_indicators.add(for_next_run)
         self._begin_segment()
 
     def segments(self, recordings: list[Recording | None]) -> tuple[LogSegment, ...]:

@@ -23,7 +23,7 @@ from tidlperf.trace.rows import whole_number
 from tidlperf.trace.runs import RunBuilder
 from tidlperf.trace.tables import TableBuilder
 from tidlperf.trace.tvm import tvm_header
-from tidlperf.trace.types import IndicatorKind, Label, Load, MeanTime
+from tidlperf.trace.types import IndicatorKind, Label, MeanTime, ModelLoad
 
 _Match = re.Match[str]
 _DIGITS = b"0123456789"
@@ -189,7 +189,7 @@ class Scanner:
         offloaded, total = (int(number) if number else None for number in match.group(2, 3))
         self.sheet.update(offloaded_nodes=offloaded, total_nodes=total)
         subgraphs = 0 if offloaded == 0 else int(match[1])  # with nothing offloaded, the line may still say 1
-        self.runs.add_load(Load(subgraphs=subgraphs, offloaded_nodes=offloaded, total_nodes=total))
+        self.runs.add_load(ModelLoad(subgraphs=subgraphs, offloaded_nodes=offloaded, total_nodes=total))
         if not subgraphs:
             self.sheet.note("no-nodes-offloaded", self._line)
 
@@ -207,8 +207,8 @@ class Scanner:
         self.tables.end_run()
         self.runs.restart()
         # An emulator's banner is printed for each run, so it does not carry over to this one.
-        if self.runs.emulator == "banner":
-            self.runs.emulator = None
+        if self.runs.emulator_shown_by == "banner":
+            self.runs.emulator_shown_by = None
 
     def _on_flow(self, match: _Match) -> None:
         """`TIDL Process with`, which is followed by REF_ONLY under an emulator."""
@@ -221,7 +221,7 @@ class Scanner:
     def _set_emulator(self, shown_by: Literal["banner", "machine"] | None) -> None:
         """Sets what showed that the following tables are an emulator's, or None where they are not."""
         self.tables.close()
-        self.runs.emulator = shown_by
+        self.runs.emulator_shown_by = shown_by
         if shown_by:
             self.sheet.note("emulation", self._line)
 
@@ -301,11 +301,11 @@ class Scanner:
         name = self._as_printed(match, 1)
         microseconds, executions, whole_fps, hundredths = match.group(2, 3, 4, 5)
         if microseconds and int(microseconds) and int(executions):
-            self.runs.loop_lines.add_point(name, int(microseconds) / 1000, int(executions))
+            self.runs.loop_lines.add_perf_point(name, int(microseconds) / 1000, int(executions))
         elif whole_fps:
             fps = int(whole_fps) + int(hundredths) / 100  # hundredths are padded with a space: `29. 7` is 29.07
             if fps:
-                self.runs.loop_lines.add_point(name, 1000 / fps, None)
+                self.runs.loop_lines.add_perf_point(name, 1000 / fps, None)
 
     def _as_printed(self, match: _Match, group: int) -> str:
         """A group's text in its own case. The match is in the lower-cased line."""
@@ -318,7 +318,7 @@ class Scanner:
         if user := _USER.search(self._text[max(0, match.start() - 64) : match.start()]):
             host, _, folder = self._text[match.start() + 1 : match.end() - 1].partition(":")
             self.sheet.keep_private(user[0], host, folder)
-            self.runs.emulator = None  # the next command may run on a board
+            self.runs.emulator_shown_by = None  # the next command may run on a board
             # The C7x's logger prints in the background, so a prompt inside a table does not end the run.
             if not self.tables.is_open:
                 self.runs.add_prompt()
@@ -332,7 +332,7 @@ class Scanner:
     def _on_folder(self, match: _Match) -> None:
         """The option `artifacts_folder`, which is printed as a model is loaded."""
         self._on_tools(match)  # this too is a start-up line with a private path
-        self.runs.add_load(Load(folder=self._as_printed(match, 1).rstrip(",")))
+        self.runs.add_load(ModelLoad(folder=self._as_printed(match, 1).rstrip(",")))
 
     def _on_core(self, match: _Match) -> None:
         """The option `core_number` or `core_start_idx`."""
@@ -375,7 +375,7 @@ class Scanner:
         self.sheet.add_recorded(version, fields, self._line)
         if fields and "exit_status" in fields and not starts_recording:
             self.end_segment(last=True)
-            self.sheet.recording = None
+            self.sheet.recording_index = None
 
 
 def _split_at_returns(raw: bytes) -> list[bytes]:

@@ -9,10 +9,10 @@ from collections.abc import Callable
 
 from tidlperf import layer_types, limits
 from tidlperf.errors import InputError, too_large
-from tidlperf.trace.draft import Draft
+from tidlperf.trace.draft import TableDraft
 from tidlperf.trace.header import Header, continues_header
 from tidlperf.trace.headless import HeadlessRows
-from tidlperf.trace.rows import Form, is_oversized_row, read_rows
+from tidlperf.trace.rows import RowForm, is_oversized_row, read_rows
 from tidlperf.trace.tvm import read_tvm_line
 from tidlperf.trace.types import Array, CallTimes, IndicatorKind, Label, Table
 
@@ -25,28 +25,28 @@ class TableBuilder:
     def __init__(self, name: str, keep: Callable[[Table], None], note: Callable[[IndicatorKind, int], None]) -> None:
         self.header: Header | None = None
         self._name, self._keep, self._note = name, keep, note
-        self._draft: Draft | None = None  # the table that is open
+        self._draft: TableDraft | None = None  # the table that is open
         self._last_table: Table | None = None  # the table that a total printed now would belong to
         self._headless = HeadlessRows()
         self._wrapped_line: int | None = None  # the line of a header that went on in the next
         self._layouts_with_sum: set[tuple[str, ...]] = set()  # the columns of tables that have had a sum line
         self._oversized_line: int | None = None  # of the first layer with too many cycles
         self._any_intact = False  # some table has been read with no damage
-        self._place_in_call = 0  # how many tables the current subgraph call has printed
+        self._index_in_call = 0  # how many tables the current subgraph call has printed
         self._in_call = False  # between a subgraph call's opening line and its totals
         self._in_tvm_table = False  # its closing banner is still to come
         # These are printed before the table that they belong to.
         self._network_cycles: int | None = None
         self._label: Label | None = None
 
-    def open(self, header: Header, line: int) -> Draft:
+    def open(self, header: Header, line: int) -> TableDraft:
         """Closes any open table, and opens a new one under `header`."""
         self.close()
         self._read_headless(header)
         self.header = header
         self._last_table = None
-        self._draft = Draft(header, line)
-        self._in_tvm_table = header.of_tvm
+        self._draft = TableDraft(header, line)
+        self._in_tvm_table = header.is_tvm
         return self._draft
 
     def open_tvm(self, header: Header, line: int, *, by_banner: bool) -> None:
@@ -54,7 +54,7 @@ class TableBuilder:
 
         The header normally follows the banner. It then replaces the empty table that the banner opened.
         """
-        if not by_banner and self._draft and self._draft.header.of_tvm and not self._draft.rows:
+        if not by_banner and self._draft and self._draft.header.is_tvm and not self._draft.rows:
             self._draft = None
         self.open(header, line)
 
@@ -69,7 +69,7 @@ class TableBuilder:
     def is_open(self) -> bool:
         return self._draft is not None
 
-    def accepts_bulk(self, header: Header, form: Form) -> bool:
+    def accepts_bulk(self, header: Header, form: RowForm) -> bool:
         """Whether rows that were decoded ahead for `header` would get the same values if they were read now.
 
         They cannot if the current header has other columns, or if the last header was wrapped.
@@ -77,11 +77,11 @@ class TableBuilder:
         current = self.header
         if current is None or self._wrapped_line:
             return False
-        if not form.width:  # rows without TI's padding count only inside an open table
+        if not form.padded_width:  # rows without TI's padding count only inside an open table
             return self.is_open and current == header
         return (current.names, current.prefix_delimiters) == (header.names, header.prefix_delimiters)
 
-    def add_bulk(self, values: Array, form: Form, line: int) -> None:
+    def add_bulk(self, values: Array, form: RowForm, line: int) -> None:
         """Adds decoded rows to the open table. If none is open, their header was lost, and the last one is used."""
         assert self.header
         draft = self._draft or self.open(self.header, line)
@@ -93,7 +93,7 @@ class TableBuilder:
         if not text or text.isspace():
             return
         draft, header = self._draft, self.header
-        if header and header.of_tvm:
+        if header and header.is_tvm:
             self._add_tvm_text(text, header, line)
             return
         # Column names right after a header show that it was wrapped. Its table is dropped, since it lacks columns.
@@ -101,7 +101,7 @@ class TableBuilder:
             self._draft = None
             self._wrapped_line = draft.line
         if self._wrapped_line or header is None:
-            self._headless.offer(text, line)  # a later header may yet explain it
+            self._headless.keep_if_row_like(text, line)  # a later header may yet explain it
         elif header.delimiter != " " and header.delimiter not in text:
             self.note_stray_line()
         elif draft or "    " in text:  # outside a table, only a line with padding can be a row
@@ -126,7 +126,7 @@ class TableBuilder:
         rows, broken = read_rows(text, header, on_header_line=bool(draft and draft.line == line))
         for row in rows:
             # Outside a table, only TI's own padding tells a row from the application's numbers.
-            is_padded = bool(row.form.width)
+            is_padded = bool(row.form.padded_width)
             if self._draft or is_padded:
                 draft = self._draft or self.open(header, line)
                 draft.add_row(row, line)
@@ -136,7 +136,7 @@ class TableBuilder:
             if is_oversized_row(text, header):
                 draft.oversized_line = line
             if not draft.rows:  # the header may be what is damaged, so the next header gets to read this line
-                self._headless.offer(text, line)
+                self._headless.keep_if_row_like(text, line)
         if not rows:
             self.note_stray_line()
 
@@ -146,7 +146,7 @@ class TableBuilder:
         Text with fewer delimiters than a row needs is only the line's prefix, such as a timestamp, and is ignored.
         """
         draft, header = self._draft, self.header
-        if draft and header and header.of_tvm:
+        if draft and header and header.is_tvm:
             self._add_tvm_text(text, header, line)
         elif draft and header and text.count(header.delimiter) >= header.prefix_delimiters + len(header.names) - 1:
             rows, broken = read_rows(text, header, on_header_line=draft.line == line)
@@ -159,7 +159,7 @@ class TableBuilder:
     def note_stray_line(self) -> None:
         """Notes that another writer's line has landed in the open table, and may have cut the next row."""
         if self._draft:
-            self._draft.after_stray = True
+            self._draft.follows_stray_line = True
 
     def end_with_sum(self, printed_sum: int | None, line: int) -> None:
         """Closes the table at its sum line. With no table and no rows before that line, a table is noted as unread."""
@@ -190,10 +190,10 @@ class TableBuilder:
         self.close()
         if call and saw_call_begin and not (self._last_table or self._headless.lines):
             self._note("lost-table", line)
-        if self._last_table and not self._last_table.call:
-            self._last_table.call = call
-        if self._headless.lines and not self._headless.call:
-            self._headless.call = call
+        if self._last_table and not self._last_table.call_times:
+            self._last_table.call_times = call
+        if self._headless.lines and not self._headless.call_times:
+            self._headless.call_times = call
 
     def add_tsc_cycles(self, cycles: int | None) -> None:
         self.close()
@@ -203,7 +203,7 @@ class TableBuilder:
     def begin_call(self) -> None:
         self.close()
         self._in_call = True
-        self._place_in_call = 0
+        self._index_in_call = 0
         self._last_table = None
 
     def end_call(self) -> None:
@@ -241,8 +241,8 @@ class TableBuilder:
             self._headless = HeadlessRows()  # the header was sound after all
         table.network_cycles, table.label = network_cycles, label
         if self._in_call:
-            table.place_in_call = self._place_in_call
-            self._place_in_call += 1
+            table.index_in_call = self._index_in_call
+            self._index_in_call += 1
         if printed_sum is not None:
             self._layouts_with_sum.add(table.columns)
         # Older releases print no sum line. Where one is expected and missing, the table was cut short.
@@ -286,6 +286,6 @@ class TableBuilder:
             _, first_line = headless.lines[0]
             self._note("unread-table", first_line)
 
-    def _refuse_too_many_rows(self, draft: Draft) -> None:
+    def _refuse_too_many_rows(self, draft: TableDraft) -> None:
         if draft.rows > limits.ROWS:
             raise too_large(self._name, f"rows in the table at line {draft.line}", limits.ROWS)

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from tidlperf import layer_types, limits
 from tidlperf.trace.header import Header, prefix_shape
-from tidlperf.trace.rows import Form, Row, split_cells, whole_number
+from tidlperf.trace.rows import Row, RowForm, split_cells, whole_number
 from tidlperf.trace.types import ID_COLUMN, TVM_COLUMNS
 
 _COUNTER = r"(\d[\d,.'’_]{0,26})"
@@ -19,7 +19,7 @@ _ROW_OR_TOTAL = re.compile(
     rf"|TOTAL:?\s+{_COUNTER})(?![^\s\"'`<])",
     re.ASCII,
 )
-_FORM = Form(width=0, closed=False, has_full_id=False, has_usual_prefix=True)
+_FORM = RowForm(padded_width=0, ends_in_delimiter=False, has_full_id=False, has_usual_prefix=True)
 
 
 class TvmLine(Struct, frozen=True):
@@ -36,7 +36,7 @@ def tvm_header(prefix: str, gap: str = " ") -> Header:
         prefix_delimiters=0,
         prefix_numbers=0,
         prefix=_shape(prefix),
-        of_tvm=True,
+        is_tvm=True,
     )
 
 

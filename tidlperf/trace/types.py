@@ -56,7 +56,7 @@ IndicatorKind = Literal[
     "joined-tables",
     "unread-recording",
 ]
-LEVEL_INDICATORS: tuple[IndicatorKind, ...] = (
+DEBUG_LEVEL_INDICATORS: tuple[IndicatorKind, ...] = (
     "debug-level",
     "trace-level",
     "rt-debug",
@@ -88,7 +88,7 @@ FAILURE_INDICATORS: tuple[IndicatorKind, ...] = (
     "no-nodes-offloaded",
 )
 # These are about the file as a whole, and belong to no run in it.
-LOG_INDICATORS: tuple[IndicatorKind, ...] = ("runtime", "compile-log", "artifact", "profile")
+WHOLE_LOG_INDICATORS: tuple[IndicatorKind, ...] = ("runtime", "compile-log", "artifact", "profile")
 
 
 class CallTimes(Struct, frozen=True):
@@ -136,13 +136,13 @@ class Table(Struct, eq=False, kw_only=True):
     cells: Array  # one row for each of `columns`, one column for each of `ids`
     printed_sum: int | None = None
     network_cycles: int | None = None
-    call: CallTimes | None = None
+    call_times: CallTimes | None = None
     tsc_cycles: int | None = None
-    mean: MeanTime | None = None
+    mean_time: MeanTime | None = None
     broken_line: int | None = None  # the first piece of a row that could not be read
-    modelled: bool = False  # printed under an emulator's banner
+    is_emulated: bool = False  # printed under an emulator's banner
     label: Label | None = None
-    place_in_call: int = 0  # a merged model prints several tables in one call
+    index_in_call: int = 0  # a merged model prints several tables in one call
 
     @property
     def cycles(self) -> Array:
@@ -150,7 +150,7 @@ class Table(Struct, eq=False, kw_only=True):
         return row
 
 
-class Load(Struct, frozen=True, kw_only=True):
+class ModelLoad(Struct, frozen=True, kw_only=True):
     """The start-up lines of one model."""
 
     folder: str | None = None
@@ -164,7 +164,7 @@ class Load(Struct, frozen=True, kw_only=True):
 class CallSummary(Struct, frozen=True):
     """The mean time of a call, as TI's examples print it."""
 
-    after_tables: int  # how many tables of its segment came before it
+    tables_before: int  # in its segment
     name: str | None
     total_ms: float
     offload_ms: float | None
@@ -189,7 +189,7 @@ class Facts(Struct, frozen=True, kw_only=True):
     example_total_ms: float | None = None
     example_offload_ms: float | None = None
     example_with_copies: bool = False
-    core: int | None = None  # `core` and `first_core` are as in `Load`
+    core: int | None = None  # `core` and `first_core` are as in `ModelLoad`
     first_core: int | None = None
     loops: tuple[Loop, ...] = ()  # those that it printed
     recording: Recording | None = None
@@ -209,7 +209,7 @@ class LogSegment(Struct, frozen=True):
     """Start-up lines and the tables that follow them. It is a run, unless its tables show an earlier one going on."""
 
     tables: tuple[Table, ...]
-    loads: tuple[Load, ...] = ()
+    loads: tuple[ModelLoad, ...] = ()
     summaries: tuple[CallSummary, ...] = ()
     facts: Facts = Facts()
     ends_in_failure: bool = False  # no table came after its last failure
@@ -219,8 +219,8 @@ class Log(Struct, frozen=True):
     source: Input
     segments: tuple[LogSegment, ...]
     facts: Facts = field(default_factory=Facts)
-    private: frozenset[str] = frozenset()  # users, hosts and paths: what a ticket is searched for
-    rotated: bool = False  # it goes on where the log before it ends, as app.log does after app.log.1
+    private_texts: frozenset[str] = frozenset()  # users, hosts and paths: what a ticket is searched for
+    continues_previous_log: bool = False  # as a rotated app.log continues app.log.1
 
     @property
     def tables(self) -> list[Table]:

@@ -2,7 +2,7 @@
 
 A sampled line that `rows.py` accepts becomes a template. Another line is a row too if it has the same text around its
 numbers, byte for byte. Any other line, and any number of over eight digits, is left for `rows.py` to read. A "word" is
-a machine word of `WORD` bytes, and a row's "form" is how it was written: its padding and its prefix.
+a machine word of `WORD_BYTES`, and a row's "form" is how it was written: its padding and its prefix.
 """
 
 import re
@@ -11,10 +11,10 @@ from collections import Counter
 import numpy as np
 from msgspec import Struct
 
-from tidlperf.trace.fast import WORD, Decoded, fold_digits, merged, windows
+from tidlperf.trace.fast import WORD_BYTES, DecodedRows, byte_windows, fold_digits, merge_decoded_rows
 from tidlperf.trace.header import Header
 from tidlperf.trace.markers import has_marker
-from tidlperf.trace.rows import Form, row_by_position
+from tidlperf.trace.rows import RowForm, row_by_position
 from tidlperf.trace.types import ID_COLUMN, Array
 
 _DIGITS = b"0123456789"
@@ -24,16 +24,16 @@ _LONGEST_LINE = 4096
 _WIDEST_GAP = 4  # more could add up to TI's padding, which is another form of row
 _LARGEST_ID = 99_999
 # For each count of digits, the bytes of a word that hold them.
-_LAST_BYTES = np.array([2**64 - 2 ** (8 * (WORD - digits)) for digits in range(WORD + 1)], np.uint64)
+_LAST_BYTES = np.array([2**64 - 2 ** (8 * (WORD_BYTES - digits)) for digits in range(WORD_BYTES + 1)], np.uint64)
 
 
 class _Template(Struct, frozen=True):
     text: bytes  # without its digits
     gaps: tuple[int, ...]  # the bytes before each number, the prefix's numbers included
-    form: Form
+    form: RowForm
 
 
-def decode_unpadded(block: bytes, starts: Array, ends: Array, header: Header) -> Decoded | None:
+def decode_unpadded(block: bytes, starts: Array, ends: Array, header: Header) -> DecodedRows | None:
     """The unpadded rows among a block's lines, which lie from `starts` to `ends`. None if a sample shows none."""
     templates: Counter[_Template] = Counter()
     for line in np.linspace(0, len(starts) - 1, _SAMPLES).astype(int):
@@ -46,7 +46,9 @@ def decode_unpadded(block: bytes, starts: Array, ends: Array, header: Header) ->
     commonest = [template for template, _ in templates.most_common(_MOST_TEMPLATES)]
     # The result has one form for all of its rows, so templates of any other form are left out.
     usual_form = commonest[0].form
-    return merged([lines.rows_like(template, header) for template in commonest if template.form == usual_form])
+    return merge_decoded_rows(
+        [lines.rows_like(template, header) for template in commonest if template.form == usual_form]
+    )
 
 
 def _template(line: bytes, header: Header) -> _Template | None:
@@ -57,7 +59,7 @@ def _template(line: bytes, header: Header) -> _Template | None:
     text = line.decode().rstrip("\r")
     row = row_by_position(text, header)
     # A width of 0 means no padding. A line with a marker, such as a sum, must go to the scanner.
-    if not row or row.form.width != 0 or has_marker(text.lower()):
+    if not row or row.form.padded_width != 0 or has_marker(text.lower()):
         return None
     columns = len(header.names)
     pieces = _NUMBER.split(line)  # the text around the numbers
@@ -76,7 +78,7 @@ class _Lines:
     """Where the numbers of some lines are, and the text that is left without them."""
 
     def __init__(self, data: bytes) -> None:
-        data = b" " * (WORD - 1) + b"\n" + data + b"\n"  # so that every number has a word before its end
+        data = b" " * (WORD_BYTES - 1) + b"\n" + data + b"\n"  # so that every number has a word before its end
         self._bytes = np.frombuffer(data, np.uint8)
         is_digit = (self._bytes - np.uint8(_DIGITS[0])) < len(_DIGITS)  # a byte under "0" wraps around to a large one
         # The edges between digits and other bytes are, in turn, the start and the end of a number.
@@ -89,7 +91,7 @@ class _Lines:
         self._text = np.frombuffer(data.translate(None, _DIGITS), np.uint8)
         self._text_starts = np.flatnonzero(self._text == ord("\n")) + 1
 
-    def rows_like(self, template: _Template, header: Header) -> Decoded:
+    def rows_like(self, template: _Template, header: Header) -> DecodedRows:
         """The lines that have the template's text around their numbers, decoded."""
         numbers = len(template.gaps)
         columns = len(header.names)
@@ -101,14 +103,15 @@ class _Lines:
         starts, ends = self._number_starts[indices], self._number_ends[indices]
         digits = (ends - starts)[-columns:]  # the length of each cell's number; earlier numbers are the prefix's
         # A line fits if it has the same text, with the numbers at the same places in it, and none longer than a word.
-        texts = windows(self._text, self._text_starts[lines], len(template.text))
+        texts = byte_windows(self._text, self._text_starts[lines], len(template.text))
         fits = (texts == np.frombuffer(template.text, np.uint8)).all(axis=1)
         fits &= starts[0] - self._line_starts[lines] == template.gaps[0]
         fits &= (starts[1:] - ends[:-1] == np.array(template.gaps[1:], np.int32)[:, None]).all(axis=0)
-        fits &= (digits <= WORD).all(axis=0)
+        fits &= (digits <= WORD_BYTES).all(axis=0)
         # Each number is read from the word that ends with it, less the bytes before its digits.
-        words = windows(self._bytes, ends[-columns:].ravel() - WORD, WORD).view("<u8").reshape(digits.shape)
-        words &= _LAST_BYTES[np.minimum(digits, WORD)]
+        word_bytes = byte_windows(self._bytes, ends[-columns:].ravel() - WORD_BYTES, WORD_BYTES)
+        words = word_bytes.view("<u8").reshape(digits.shape)
+        words &= _LAST_BYTES[np.minimum(digits, WORD_BYTES)]
         values = fold_digits(words).astype(np.uint32)
         fits &= values[header.names.index(ID_COLUMN)] <= _LARGEST_ID
-        return Decoded(lines[fits], values[:, fits], template.form)
+        return DecodedRows(lines[fits], values[:, fits], template.form)

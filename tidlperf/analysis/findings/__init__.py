@@ -11,7 +11,7 @@ from tidlperf.analysis.findings import arm_side, around, layer_advice, memory, n
 from tidlperf.analysis.findings.experiments import experiments_for
 from tidlperf.analysis.findings.optimizer_calls import is_optimizer_call, optimizer_call
 from tidlperf.analysis.findings.rule import Context, RankedFinding, Rule
-from tidlperf.board.releases import version_named
+from tidlperf.board.releases import version_of_release
 from tidlperf.model.types import Model, Release
 from tidlperf.profile.network import Profile
 from tidlperf.profile.result import Finding, FixEffort, OptionValue, Result
@@ -86,7 +86,7 @@ def _rules_for(profile: Profile) -> Iterable[Rule]:
 
 def _with_version(model: Model, profile: Profile) -> Model:
     """The model with its release filled in from the recording, for when no *_net.bin file gave it."""
-    return replace(model, net_version=model.net_version or version_named(profile.environment.tools_release))
+    return replace(model, net_version=model.net_version or version_of_release(profile.environment.tools_release))
 
 
 def _with_earlier_passes(findings: Iterable[Finding], contexts: Sequence[Context]) -> Iterator[Finding]:

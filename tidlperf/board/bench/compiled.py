@@ -20,7 +20,7 @@ from tidlperf.board.releases import net_version
 MODEL_SUFFIXES = (".onnx", ".tflite")
 _ALLOWED, _METADATA = "allowedNode.txt", "onnxrtMetaData.txt"
 _NETWORK, _IO = "*_net.bin", "*_io_1.bin"
-NOT_THE_BUILD = ("tidl32", "inspect", "tidl", "tempDir")  # a float build, an inspector, and a link to the folder
+NON_ARTIFACT_FOLDERS = ("tidl32", "inspect", "tidl", "tempDir")  # a float build, an inspector, and a link to the folder
 _GENERIC_NAMES = ("", "artifacts", "tempDir", "model")
 _CONFIGS = ("param.yaml", "config.yaml", "result.yaml")
 _STATED_MODEL = re.compile(r"^[ \t]*(?:- )?model_path: *[\"']?([^\"'\r\n]+)", re.MULTILINE)
@@ -84,7 +84,7 @@ class CompiledModel(NamedTuple):
         return files
 
 
-def name_of(path: Path) -> str:
+def model_name_from_path(path: Path) -> str:
     """What a user would call the model at that path: its last part that is not a generic name, such as `artifacts`."""
     path = _absolute(path)
     if path.suffix.lower() in MODEL_SUFFIXES:
@@ -146,7 +146,9 @@ def _artifacts_in(folder: Path) -> Path:
     for candidate in (folder / "artifacts", folder):
         if _holds_artifacts(candidate):
             return candidate
-    children = [child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in NOT_THE_BUILD]
+    children = [
+        child for child in sorted(folder.iterdir()) if child.is_dir() and child.name not in NON_ARTIFACT_FOLDERS
+    ]
     compiled_models = [child for child in children if _holds_artifacts(child) or _holds_artifacts(child / "artifacts")]
     if len(compiled_models) == 1:
         return _artifacts_in(compiled_models[0])

@@ -26,15 +26,15 @@ from tidlperf.board.bench.sessions import Failure
 from tidlperf.board.job import ROWS_A_LINE, BenchJob, CannotRun, Sink, say
 from tidlperf.board.relaying import forwarding_signals, relay, say_still_running, without_new_csv_files
 from tidlperf.board.releases import release_name
-from tidlperf.board.stopping import Stopper, handling
+from tidlperf.board.stopping import Stopper, handling_signals
 from tidlperf.board.terminal import Terminal, c7x_logger, read_available
 
 FAILED = 3
 MOST_CALLS = 100_000
 _USUAL_CALLS = 200
-_WARM_UP = Stage("warming up", calls=10, fewest=1, seconds=5)
-_TIMED = Stage("timing calls", calls=_USUAL_CALLS, fewest=5, seconds=45)
-_TRACED = Stage("tracing layers", calls=21, fewest=3, seconds=10)  # the first table is a warm-up
+_WARM_UP = Stage("warming up", calls=10, fewest_calls=1, seconds=5)
+_TIMED = Stage("timing calls", calls=_USUAL_CALLS, fewest_calls=5, seconds=45)
+_TRACED = Stage("tracing layers", calls=21, fewest_calls=3, seconds=10)  # the first table is a warm-up
 _SILENT_SECONDS = 300  # with no progress, after which a load or a call has hung
 _POLL_SECONDS = 0.1
 _C7X_TIME = 2  # its index among a call's figures, where the runtime gives any
@@ -86,7 +86,7 @@ def bench(job: BenchJob, sink: Sink, root: Path = Path("/"), *, served: bool = F
     run = _Bench(job, sink, root, served=served)
     status, failure = FAILED, None
     try:
-        with handling((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), _raise_stopped):
+        with handling_signals((signal.SIGINT, signal.SIGTERM, signal.SIGHUP), _raise_stopped):
             run.measure_in_temporary_folder()
         status = 0
     except Failure as error:
@@ -124,7 +124,7 @@ class _Bench:
                 try:
                     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="tidlperf-")))
                 finally:  # the PC's files must be read from the connection even if no folder could be made
-                    setup.receive(self._job.uploads, folder)
+                    setup.receive_uploads(self._job.uploads, folder)
                 runner_folder = setup.install_runner(folder)
             except OSError as error:
                 raise Failure("no-room", error.strerror or "") from None
@@ -217,8 +217,8 @@ class _Bench:
         # The watcher stops a failing runner through `stopper`, as a signal would. So its failure is checked first.
         if watcher.failure:
             raise watcher.failure
-        if stopper.asked_by:
-            raise _Stopped(stopper.asked_by)
+        if stopper.received_stop_signal:
+            raise _Stopped(stopper.received_stop_signal)
         if stopper.time_was_up:  # the runner reported nothing for `_SILENT_SECONDS`
             raise Failure("hung")
         if code or not watcher.result:
@@ -232,7 +232,7 @@ def _timed_stage(job: BenchJob) -> Stage:
     The usual number is raised to `calls_needed` where the user's --percentile needs more calls.
     """
     if job.calls:
-        return _TIMED._replace(calls=job.calls, fewest=job.calls)
+        return _TIMED._replace(calls=job.calls, fewest_calls=job.calls)
     return _TIMED._replace(calls=min(MOST_CALLS, max(_USUAL_CALLS, job.calls_needed)))
 
 
@@ -244,7 +244,7 @@ class _PassWatcher:
 
     def __init__(self, pipe: int, sink: Sink, stopper: Stopper) -> None:
         os.set_blocking(pipe, False)
-        self.due = 0.0  # when `relay` should next call `sample`
+        self.next_sample_time = 0.0  # when `relay` should next call `sample`
         self.result: dict[str, Any] = {}
         self.failure: Failure | None = None
         self.used_the_c7x = False
@@ -267,7 +267,7 @@ class _PassWatcher:
 
     def sample(self) -> None:
         """Reads the reports that the runner has sent, which are lines of JSON."""
-        self.due = time.monotonic() + _POLL_SECONDS
+        self.next_sample_time = time.monotonic() + _POLL_SECONDS
         while data := read_available(self._pipe):
             *lines, self._unread_report = (self._unread_report + data).split(b"\n")
             for line in lines:
@@ -275,7 +275,7 @@ class _PassWatcher:
 
     def _on_report(self, report: dict[str, Any]) -> None:
         """Takes the runner's progress, failure or result. Any report shows that it has not hung."""
-        self._stopper.allow(_SILENT_SECONDS)
+        self._stopper.reset_time_limit(_SILENT_SECONDS)
         if "progress" in report:
             self._sink.progress(*report["progress"])
         elif "failure" in report:

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from tidlperf.board.bench import sessions
 from tidlperf.board.bench.onnx_file import read_onnx_facts
 from tidlperf.board.bench.sessions import Failure, Session
-from tidlperf.board.hook.figures import runtimes_figures
+from tidlperf.board.hook.figures import last_call_figures
 from tidlperf.board.job import write_all
 
 NO_RUNTIME, NO_PROVIDER = 10, 11  # the exit statuses of a check
@@ -27,11 +27,11 @@ _PROGRESS_SECONDS = 0.25
 
 
 class Stage(NamedTuple):
-    """Calls in a row. Once its `seconds` have passed, it ends as soon as it has made the `fewest`."""
+    """Calls in a row. Once its `seconds` have passed, it ends as soon as it has made `fewest_calls`."""
 
     title: str
     calls: int
-    fewest: int
+    fewest_calls: int
     seconds: float
 
 
@@ -114,7 +114,7 @@ class _Runner:
         next_report = 0.0
         while len(calls) < stage.calls and not self._must_stop:
             now = time.perf_counter()
-            if now > deadline and len(calls) >= stage.fewest:
+            if now > deadline and len(calls) >= stage.fewest_calls:
                 break
             if now >= next_report:
                 self._report(progress=[stage.title, len(calls), stage.calls])
@@ -123,7 +123,7 @@ class _Runner:
             start = time.perf_counter()
             session.call(feed)
             took_us = round((time.perf_counter() - start) * 1e6)
-            calls.append([took_us, *runtimes_figures(session.runtime)])
+            calls.append([took_us, *last_call_figures(session.runtime)])
             if self._first_call_us is None:
                 self._first_call_us = took_us
         return calls

@@ -62,7 +62,7 @@ class Runner(NamedTuple):
             return subprocess.CompletedProcess(command, 1, b"", b"")
 
 
-def receive(uploads: Sequence[tuple[str, int]], folder: Path | None) -> None:
+def receive_uploads(uploads: Sequence[tuple[str, int]], folder: Path | None) -> None:
     """Saves the PC's files from standard input in `folder`. `uploads` has each file's name and size.
 
     Every byte is read even if it cannot be saved, or `folder` is None. The first error is raised at the end.

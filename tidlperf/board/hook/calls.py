@@ -10,7 +10,7 @@ from time import thread_time
 
 from . import sampler
 from .events import SAMPLING, note, now_us
-from .figures import runtimes_figures
+from .figures import last_call_figures
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _note_call(session: object, start: int, end: int, cpu_before: int, cpu_after
         note("model", *model.facts)
     model.calls += 1
     # The figures are the runtime's own copy, C7x and DDR measurements. They are fetched only for the first calls.
-    figures = runtimes_figures(session) if model.calls <= _MOST_CALLS_WITH_FIGURES else ()
+    figures = last_call_figures(session) if model.calls <= _MOST_CALLS_WITH_FIGURES else ()
     if not figures:
         model.calls = _MOST_CALLS_WITH_FIGURES  # the runtime has none, so it is not asked again
     note("call", get_ident(), model.number, _call_site_number(), start, end, cpu_before, cpu_after, *figures)

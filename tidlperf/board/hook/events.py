@@ -6,9 +6,9 @@ import atexit
 import os
 from time import monotonic
 
-FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-TRACING = os.path.exists(os.path.join(FOLDER, "tracing"))
-SAMPLING = os.path.exists(os.path.join(FOLDER, "sampling"))
+HOOK_FOLDER = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+TRACING = os.path.exists(os.path.join(HOOK_FOLDER, "tracing"))
+SAMPLING = os.path.exists(os.path.join(HOOK_FOLDER, "sampling"))
 _FLUSH_SECONDS = 0.25
 _WRITTEN_AT_ONCE = 100  # the first events, since a short-lived process may end with no exit handler
 
@@ -53,7 +53,7 @@ def flush() -> None:
     if not newest_first:
         return
     try:
-        with open(os.path.join(FOLDER, f"events-{os.getpid()}"), "ab", buffering=0) as file:
+        with open(os.path.join(HOOK_FOLDER, f"events-{os.getpid()}"), "ab", buffering=0) as file:
             file.write("".join(f"{line}\n" for line in reversed(newest_first)).encode())
     except OSError:  # a full disk, or a recorder that has ended, is not the application's concern
         pass

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 _PHASES = ("copy_in", "proc", "copy_out")
 
 
-def runtimes_figures(session: Any) -> tuple[int, ...]:
+def last_call_figures(session: Any) -> tuple[int, ...]:
     """The last call's copy-in, C7x time and copy-out in microseconds, and its DDR bytes. Empty if it has none."""
     try:
         # TI's runtimes give these figures under one of two method names.

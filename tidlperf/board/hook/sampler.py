@@ -11,7 +11,7 @@ from _thread import get_ident, start_new_thread
 from itertools import accumulate, chain, repeat, starmap, takewhile
 from time import clock_gettime, pthread_getcpuclockid, sleep
 
-from .events import FOLDER, note, now_us
+from .events import HOOK_FOLDER, note, now_us
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -113,7 +113,7 @@ def _cached_place_number(stack: Stack) -> int | None:
 
 def _code_kind(file: str) -> str:
     """Whose code a file is: the "hook", a "package", the "standard" library, or the user's "own"."""
-    if file.startswith(FOLDER):
+    if file.startswith(HOOK_FOLDER):
         return "hook"
     if f"-packages{os.sep}" in file:
         return "package"
