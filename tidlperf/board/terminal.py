@@ -144,7 +144,7 @@ def c7x_logger(root: Path, terminal: Terminal) -> Iterator[bytes]:
             start_new_session=True,
         )
     except OSError as error:
-        say(f"the C7x's own errors will be missing, since TI's logger cannot be run ({path}: {error.strerror}).")
+        say(f"text from the C7x will be missing, since TI's logger cannot be run ({path}: {error.strerror}).")
         yield b""
         return
     try:
