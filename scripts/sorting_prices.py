@@ -22,7 +22,7 @@ def main(logs=600, first=0):
     usual = list(map(interpretation, made))
     # With no RIVAL_MARGIN, not even the best interpretation would be kept.
     for name, price in [
-        (name, price) for name, price in vars(costs).items() if name.isupper() and name != "RIVAL_MARGIN"
+        (name, price) for name, price in vars(costs).items() if name.isupper() and not name.startswith("RIVAL_MARGIN")
     ]:
         setattr(costs, name, 0)
         print(

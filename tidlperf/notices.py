@@ -505,6 +505,13 @@ class Warn(Enum):
         "another choice gives other totals.",
         "If the calls shown for each subgraph are right, give {--split:split}.",
     )
+    SPLIT_GUESSED_INTERRUPTED = _Entry(
+        "split-guessed",
+        "warning",
+        "The tables were read as {subgraphs:networks}, of which one runs in the middle of each call of another. "
+        "That is a guess: the subgraphs can be grouped in another way, which gives other totals.",
+        "Give each network's artifacts folder.",
+    )
     SPLIT_SLIPPED = _Entry(
         "split-slipped",
         "warning",

@@ -115,6 +115,26 @@ def test_models_settle_the_guess_in_any_order(tmp_path):
     assert json.loads(done.stdout)["subgraphs"] == data["subgraphs"]
 
 
+INTERRUPTED = loaded("a", 2) + loaded("b") + (frame(A) + frame(B) * 2 + frame(C)) * 6
+
+
+@pytest.mark.parametrize("split", [None, [2, 1]])
+def test_a_network_inside_each_call_of_another_is_a_guess(split):
+    (guess,) = (item for item in report(INTERRUPTED, split=split)["warnings"] if item["code"] == "split-guessed")
+    assert guess["message"].endswith("Give each network's artifacts folder.")
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [((A, B), (C,), {"a": [A, B, B], "b": [C]}), ((A, C), (B,), {"a": [A, C], "b": [B]})],
+    ids=["one subgraph twice", "threads"],
+)
+def test_models_settle_which_network_runs_inside_another(tmp_path, a, b, expected):
+    data = report(INTERRUPTED, model=[model(tmp_path / "a", *a), model(tmp_path / "b", *b)])
+    assert totals(data) == {name: cycles(*subgraphs) for name, subgraphs in expected.items()}
+    assert "split-guessed" not in warnings(data)
+
+
 def test_a_model_goes_only_to_the_build_of_its_name(tmp_path):
     int8, int16 = model(tmp_path / "int8", A), model(tmp_path / "int16", A)
     text = loaded("int8") + calls(A) + loaded("int16") + calls(scaled(A, 2))

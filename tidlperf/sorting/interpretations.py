@@ -52,6 +52,11 @@ class Interpretation(Struct, frozen=True):
         """Each network's number of subgraphs, as --split would give them."""
         return tuple(network.size for network in self.networks)
 
+    @property
+    def has_interrupted_network(self) -> bool:
+        """Whether it has one network run in the middle of every call of another."""
+        return any(self.order.is_always_interrupted(network.pattern) for network in self.networks)
+
 
 def interpret(run: Run, models: Sequence[KnownModel], split: SubgraphCounts = ()) -> list[Interpretation]:
     """The best interpretation and those that come close, cheapest first. There is none when `split` does not fit."""
@@ -61,7 +66,9 @@ def interpret(run: Run, models: Sequence[KnownModel], split: SubgraphCounts = ()
     if not interpretations:
         return []
     interpretations.sort(key=lambda interpretation: interpretation.cost)
-    limit = interpretations[0].cost + costs.RIVAL_MARGIN
+    best = interpretations[0]
+    margin = costs.RIVAL_MARGIN_IF_INTERRUPTED if best.has_interrupted_network else costs.RIVAL_MARGIN
+    limit = best.cost + margin
     return [interpretation for interpretation in interpretations if interpretation.cost < limit]
 
 

@@ -35,6 +35,7 @@ def rival_interpretation(
 
     A rival with other network sizes is preferred, because the user can choose it with --split. A rival with the same
     sizes no longer counts once `split` is given, because that confirms the best interpretation of those sizes.
+    It cannot confirm one in which a network runs inside another's calls, since --split says nothing of the order.
     """
     best, *others = interpretations
     totals = _totals(best) if others else []
@@ -42,7 +43,7 @@ def rival_interpretation(
     other_sizes = [interpretation for interpretation in rivals if interpretation.network_sizes != best.network_sizes]
     if other_sizes:
         return other_sizes[0]
-    if rivals and not split:
+    if rivals and (not split or best.has_interrupted_network):
         return rivals[0]
     return None
 
@@ -226,15 +227,18 @@ def _summary_of(run: Run, load: ModelLoad, spans: list[range], index: int, *, ra
 
 
 def _guess_notice(run: Run, best: Interpretation, rival: Interpretation, models: Sequence[KnownModel]) -> Notice:
-    """The warning that `best` is a guess. It offers the --split that confirms `best`.
+    """The warning that `best` is a guess. It offers the --split that confirms `best`, where one can.
 
     If the rival has other network sizes, the warning also offers the --split that chooses the rival.
     """
+    first_line = run.frames[0].table.line
+    if best.has_interrupted_network:
+        return notice(Warn.SPLIT_GUESSED_INTERRUPTED, run.log_name, first_line, subgraphs=best.network_sizes)
     sizes_differ = rival.network_sizes != best.network_sizes
     return notice(
         Warn.SPLIT_GUESSED if sizes_differ else Warn.SPLIT_GUESSED_CALLS,
         run.log_name,
-        run.frames[0].table.line,
+        first_line,
         subgraphs=best.network_sizes,
         split=_split_that_chooses(run, best, models),
         other_subgraphs=rival.network_sizes if sizes_differ else None,

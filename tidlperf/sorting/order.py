@@ -99,6 +99,16 @@ class SubgraphOrder:
         has_enough_tables = len(first_to_end) + len(last_to_start) > 3
         return first_to_end[-1] < last_to_start[0] and has_enough_tables
 
+    def is_always_interrupted(self, pattern: CallPattern) -> bool:
+        """Whether another network's table lies inside each of this network's inferences, of which there are several."""
+        slot = {member: index for index, member in enumerate(pattern.members)}
+        interruptions = 0
+        for (previous_place, previous), (place, member) in pairwise(self._calls(pattern.members)):
+            is_same_inference = slot[member] > slot[previous]
+            if is_same_inference and place > previous_place + 1:
+                interruptions += 1
+        return interruptions >= max(2, pattern.inferences - 1)  # the log may end before the last one's interruption
+
     def patterns(self, members: Sequence[int], *, start_seen: bool) -> Iterator[CallPattern]:
         """The ways to count the inferences of a network of these members.
 
