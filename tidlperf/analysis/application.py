@@ -24,6 +24,7 @@ from tidlperf.trace.types import Log
 
 _CAMERA_RATES = (25, 30, 50, 60)
 _CAMERA_TOLERANCE = 0.01  # a frame rate within this share of a camera's is taken for that rate
+_BUDGET_ROUNDING = 0.01  # a budget that is typed for a camera may be this share short, as 33 ms is for 30 fps
 _MOST_STAGES = 5  # that are listed beside the network
 _LEAST_STAGE_SHARE = 0.02  # of the frame, for a stage to be listed
 
@@ -313,9 +314,9 @@ def calls_bounds(application: Application) -> Bounds:
 def frame_bounds(application: Application) -> Bounds:
     """Bounds on the application's frame with tracing off. The application must have a frame time."""
     frame_ms = application.frame_ms or 0
-    # Allow for a camera that runs slightly slow, so that its 33.35 ms does not miss a budget of 33.3 ms.
+    # An application that keeps up with its camera must not miss a budget that means that camera's rate.
     if application.at_a_cameras_rate:
-        frame_ms /= 1 + 2 * _CAMERA_TOLERANCE
+        frame_ms /= 1 + _CAMERA_TOLERANCE + _BUDGET_ROUNDING
     if not (application.traced or application.printing_ms):
         return Bounds(frame_ms, frame_ms)
     traced_doubt: tuple[Doubt, ...] = ("call-traced",)

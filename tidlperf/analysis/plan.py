@@ -5,10 +5,11 @@ layers or the nodes on Arm. A round is what one core runs for a frame: a call of
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import attrgetter
 from typing import get_args
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from tidlperf import layer_types
@@ -218,58 +219,69 @@ def _conflicting_change(finding: Finding, applied: Mapping[int, Finding]) -> int
 
 def _with_savings(result: Result, budget: Budget, starting_ms: Mapping[Round, float]) -> Budget:
     """The missed budget, with what the changes could save, whether that is enough, and how many it would take."""
-
-    def ms_left_by(changes: Iterable[Finding]) -> dict[Round, float]:
-        """Each round's time after these changes, which have been added up already."""
-        # `left_ms` is a running total that only falls, so a round's smallest is its time after all the changes.
-        counted = [change for change in changes if change.left_ms is not None]
-        left = {}
-        for its_round, start_ms in starting_ms.items():
-            after_each = [change.left_ms or 0 for change in counted if change.network in its_round.networks]
-            left[its_round] = min([start_ms, *after_each])
-        return left
-
-    def suffice(changes: Iterable[Finding]) -> bool:
-        changes = list(changes)
-        return max(ms_left_by(changes).values()) <= budget.budget_ms and _keep_their_rates(result, changes)
-
+    shortfall = _Shortfall(result, budget, starting_ms)
     changes = result.fixable_findings
+    low_ends = list(_added_up(result, list(map(_at_its_least, changes)), starting_ms))
+    are_enough: bool | None = shortfall.is_closed_by(changes)
+    cheapest = None
+    if are_enough:
+        cheapest = shortfall.least_effort(changes)
+    elif _may_save_enough(result, budget):
+        are_enough = None
+    changes_to_be_sure = shortfall.fewest_needed(low_ends)
+    # A run that timed only part of the call, with no bound on the rest, may miss whatever is saved. A plan with no
+    # run at all has no bound either, but it speaks only of its own estimate.
+    if result.origin.measured and budget.at_most_ms is None:
+        changes_to_be_sure = None
+    return replace(
+        budget,
+        findings_ms=shortfall.ms_saved_by(changes),
+        findings_min_ms=shortfall.ms_saved_by(low_ends) or None,
+        findings_suffice=are_enough,
+        changes_needed=shortfall.fewest_needed(changes),
+        changes_to_be_sure=changes_to_be_sure,
+        cheapest=cheapest,
+    )
 
-    def cheapest_cost() -> FixEffort | None:
-        """The cheapest kind of change, from a setting up to retraining, that suffices with the cheaper kinds."""
-        costs: tuple[FixEffort, ...] = get_args(FixEffort)
-        for count, cost in enumerate(costs, 1):
-            affordable = [change for change in changes if change.needs in costs[:count]]
-            if suffice(_added_up(result, affordable, starting_ms)):
-                return cost
-        return None
 
-    def fewest_needed(changes: Sequence[Finding]) -> int | None:
+class _Shortfall(Struct, frozen=True):
+    """A missed budget, against which lists of changes are tried. Each list must have been added up already."""
+
+    result: Result
+    budget: Budget
+    starting_ms: Mapping[Round, float]  # each round's time with no change
+
+    def ms_saved_by(self, changes: Sequence[Finding]) -> float:
+        """What the changes save in the round that the budget judged."""
+        judged_round = next(a_round for a_round in self.starting_ms if a_round.networks == self.budget.networks)
+        return self.starting_ms[judged_round] - self._ms_left(judged_round, changes)
+
+    def is_closed_by(self, changes: Sequence[Finding]) -> bool:
+        """Whether every round fits the budget after these changes, and every network keeps its rate."""
+        slowest_ms = max(self._ms_left(a_round, changes) for a_round in self.starting_ms)
+        return slowest_ms <= self.budget.budget_ms and _keep_their_rates(self.result, changes)
+
+    def fewest_needed(self, changes: Sequence[Finding]) -> int | None:
         """How many of the changes, from the first, are enough. None if all of them are not."""
         for count in range(1, len(changes) + 1):
-            if suffice(changes[:count]):
+            if self.is_closed_by(changes[:count]):
                 return count
         return None
 
-    judged_round = next(a_round for a_round in starting_ms if a_round.networks == budget.networks)
-    low_ends = list(_added_up(result, list(map(_at_its_least, changes)), starting_ms))
-    # Where part of the call was not measured and has no bound, no saving makes a fit likely.
-    is_bounded = budget.at_most_ms is not None or not result.origin.measured
-    are_enough: bool | None = suffice(changes)
-    cheapest = None
-    if are_enough:
-        cheapest = cheapest_cost()
-    elif _may_save_enough(result, budget):
-        are_enough = None
-    return replace(
-        budget,
-        findings_ms=starting_ms[judged_round] - ms_left_by(changes)[judged_round],
-        findings_min_ms=(starting_ms[judged_round] - ms_left_by(low_ends)[judged_round]) or None,
-        findings_suffice=are_enough,
-        changes_needed=fewest_needed(changes),
-        changes_to_be_sure=fewest_needed(low_ends) if is_bounded else None,
-        cheapest=cheapest,
-    )
+    def least_effort(self, changes: Sequence[Finding]) -> FixEffort | None:
+        """The cheapest kind of change, from a setting up to retraining, that is enough with the cheaper kinds."""
+        efforts: tuple[FixEffort, ...] = get_args(FixEffort)
+        for count, effort in enumerate(efforts, 1):
+            affordable = [change for change in changes if change.needs in efforts[:count]]
+            if self.is_closed_by(list(_added_up(self.result, affordable, self.starting_ms))):
+                return effort
+        return None
+
+    def _ms_left(self, its_round: Round, changes: Sequence[Finding]) -> float:
+        """A round's time after these changes. `left_ms` is a running total that only falls, so it is the smallest."""
+        of_this_round = [change for change in changes if change.network in its_round.networks]
+        after_each = [change.left_ms for change in of_this_round if change.left_ms is not None]
+        return min([self.starting_ms[its_round], *after_each])
 
 
 def _may_save_enough(result: Result, budget: Budget) -> bool:

@@ -227,11 +227,13 @@ class EqualIds:
     def _level_warm_up(self, points: Array) -> Array:
         """Scales the first point's timings down to the level of the others, in place, and returns the points.
 
-        The first table is the warm-up, which is slower in every layer by about the same factor.
+        The first table is the warm-up, which is slower in every layer by about the same factor. Each timing in a point
+        is log(cycles) times a weight, and the weights add up to 1. So to divide by a factor is to subtract its log.
         """
         if len(points) > 1:
-            excess = (points[0] - fast_median(points[1:]))[:-1].sum()  # the last coordinate is no timing
-            points[0] -= max(0, excess) * self._weights
+            differences = points[0] - fast_median(points[1:])
+            log_of_slowdown = differences[:-1].sum()  # the last coordinate is no timing
+            points[0] -= max(0, log_of_slowdown) * self._weights
         return points
 
 

@@ -143,9 +143,10 @@ def sizes_indexed(uses: Sequence[IndexUse], shape_of: ShapeOf) -> tuple[int, ...
     distinct: set[tuple[int, ...]] = set()
     for use in uses:
         sizes = _indexed_axes(use.reader, shape_of) if use.reader else ()
-        if not sizes or None in sizes:
+        known_sizes = tuple(size for size in sizes if size is not None)
+        if not sizes or len(known_sizes) < len(sizes):
             return None
-        distinct.add(tuple(filter(None, sizes)))
+        distinct.add(known_sizes)
     if len(distinct) == 1 and all(use.in_order for use in uses):
         return distinct.pop()
     # It is not known which value indexes which axis. An index under the smallest size is valid on all of them.

@@ -304,8 +304,15 @@ class NewWeights:
         """
         use = self._roles(name)[0].use
         dimensions = self.sizes[name]
-        fan_in_by_use = {"filter": math.prod(dimensions[1:]), "matrix": max(dimensions[-2:], default=1), "gain": 1}
-        fan_in = fan_in_by_use.get(use, 100)  # anything else, such as a bias, gets a deviation of 0.1
+        if use == "filter":
+            fan_in = math.prod(dimensions[1:])  # the first axis is the output channels
+        elif use == "matrix":
+            # Either of the last two axes may be the summed one. The larger gives the smaller, safer weights.
+            fan_in = max(dimensions[-2:], default=1)
+        elif use == "gain":
+            fan_in = 1
+        else:
+            return 0.1  # a bias or the like, which has no fan-in
         return float(max(1, fan_in) ** -0.5)
 
     def _scale_for(self, tensor: str) -> float:

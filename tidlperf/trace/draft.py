@@ -81,6 +81,8 @@ class TableDraft:
         rows_by_width: Counter[int] = Counter()
         for piece in self._pieces:
             rows_by_form[piece.form] += piece.rows
+            # A row without TI's padding has the width 0. One whose number overflows the padding has None, and is
+            # counted with those, since it says nothing of the usual width.
             rows_by_width[piece.form.padded_width or 0] += piece.rows
         if len(rows_by_form) == 1:
             return self._pieces
@@ -104,8 +106,7 @@ class TableDraft:
             if padded:
                 # Other output can land inside a row's id. So an unpadded id just after such output has lost its start.
                 id_is_cut = mostly_full_ids and not form.has_full_id and piece.follows_stray_line
-                # A width of None means that a large number overflows its padding, which is no damage.
-                damaged = id_is_cut or form.padded_width not in (usual_width, None)
+                damaged = id_is_cut or form.padded_width not in (usual_width, None)  # an overflow is no damage
             else:
                 lost_its_end = mostly_end_in_delimiter and not form.ends_in_delimiter
                 damaged = lost_its_end or (mostly_usual_prefixes and not form.has_usual_prefix)

@@ -93,15 +93,10 @@ def write_fix_for_tools(fix: Fix, model: Model, at_least: Release | None) -> Wri
         return WrittenFix({}, None, None, "")
     since = first_release(fix, at_least)
     release = "{}.{}".format(*since)
-    too_old_clause = ""
-    if model.release and since > _OLDEST and model.release < since:
-        too_old_clause = ", but this was built with {}.{}".format(*model.release)
+    releases_text = _releases_text(since, model.release)
     if isinstance(fix, _OptimizerFix):
-        return _for_optimizer(fix, model, since, f"{release} or later{too_old_clause}")
-    release_note = f" ({release} or later{too_old_clause})"
-    # Nothing is known of the releases before _OLDEST, which may have these options too. So no release is named.
-    if since == _OLDEST and model.release and model.release < _OLDEST:
-        release_note = ""
+        return _for_optimizer(fix, model, since, releases_text)
+    release_note = f" ({releases_text})" if releases_text else ""
     if fix.goes_in == "device config":
         return WrittenFix(fix.options, _config_lines(fix.options), release, f"In the perfSimConfig file{release_note}:")
     if _uses_importer(model) and all(name in _IN_IMPORT_CONFIG for name in fix.options):
@@ -116,6 +111,16 @@ def write_fix_for_tools(fix: Fix, model: Model, at_least: Release | None) -> Wri
     return WrittenFix(
         fix.options, _bracketed("{", items, "}"), release, f"Add to your {which_options} options{release_note}:"
     )
+
+
+def _releases_text(since: Release, built_with: Release | None) -> str:
+    """Which releases have a fix, such as "10.1 or later", and whether the model's is too old. Empty if unknown."""
+    text = "{}.{} or later".format(*since)
+    if not built_with or built_with >= since:
+        return text
+    if since == _OLDEST:
+        return ""  # the model's release is older than any that is known, and may have the fix too
+    return text + ", but this was built with {}.{}".format(*built_with)
 
 
 def first_release(fix: Fix, at_least: Release | None = None) -> Release:
