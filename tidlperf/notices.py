@@ -936,6 +936,12 @@ class Warn(Enum):
         " shapes differ, or the subgraphs are cut at different places.",
         "Each side's artifacts would help ({--model}, {--model-after}).",
     )
+    NOT_ALIGNED_WITH_ARTIFACTS = _Entry(
+        "not-aligned",
+        "warning",
+        "Most layers of one side match none of the other, so only totals and kinds are compared.",
+        "Check that both are builds of one model.",
+    )
     NOT_ALIGNED_CUT = _Entry(
         "not-aligned",
         "warning",

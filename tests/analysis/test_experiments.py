@@ -24,7 +24,7 @@ def test_8_bits_save_from_half_to_three_quarters_of_what_is_not_set_up(tmp_path)
     rest_ms = loaded.total_ms - 4 * SETUP / 1e6
     assert finding["min_saving_ms"] == pytest.approx(0.5 * rest_ms, rel=0.002)
     assert finding["max_saving_ms"] == pytest.approx(0.75 * rest_ms, rel=0.002)
-    assert (finding["may_save_more"], "or more" in repr(loaded)) == (True, True)
+    assert (finding["may_save_more"], "ms, maybe more" in repr(loaded)) == (True, True)
     assert (
         report(loaded.save(tmp_path / "r.json"), budget_ms=1)["findings"][0]["min_saving_ms"]
         == finding["min_saving_ms"]

@@ -1,7 +1,7 @@
 """What a diff and a history say changed, in round figures that can be checked by hand. All timings are synthetic."""
 
 import pytest
-from helpers import lasting, looped, recorded, utils, warnings, write
+from helpers import DEMO, DEMO_TRACE, lasting, looped, recorded, utils, warnings, write
 from synthetic import Net, chain, loaded, scaled, start_up, table
 
 import tidlperf
@@ -376,6 +376,12 @@ def test_a_trace_and_floors_have_a_change_only_in_their_macs(tmp_path):
     assert diffed(floors, run(TEN_MS))["change"] is diffed(run(TEN_MS), floors)["change"] is None
 
 
+def test_a_section_has_no_change_in_ms_between_a_trace_and_floors():
+    change = tidlperf.diff(tidlperf.load(DEMO_TRACE, model=DEMO), tidlperf.load(model=DEMO))
+    assert {section["delta_ms"] for section in change.to_dict()["sections"]} == {None}
+    assert "delta_ms" not in change.sections or change.sections["delta_ms"].isna().all()
+
+
 def test_a_diff_gives_each_sides_own_warnings():
     inflated = start_up(level=3) + table(TEN_MS) * 9
     for before, side in ((run(TEN_MS), "After"), (inflated, "Both runs")):
@@ -407,6 +413,17 @@ def test_a_saving_is_measured_in_the_findings_layers_if_the_work_stayed_there(na
     after = twins(tmp_path / "b", names, *cycles, level=level)
     (gone,) = tidlperf.diff(before, after).to_dict()["findings_removed"]
     assert (gone["measured_on"], gone["measured_saving_ms"]) == pytest.approx(expected)
+
+
+def test_a_finding_gets_no_saving_from_another_models_time(tmp_path):
+    before = twins(tmp_path / "a", "abcdefg", 100, 100, 100, 100, 100, 400, 400)
+    other = chain(5, side=8)
+    after = tidlperf.load(run(other.cycles()), model=other.write(tmp_path / "b"), **MHZ)
+    data = tidlperf.diff(before, after).to_dict()
+    (gone,) = data["findings_removed"]
+    assert gone["measured_saving_ms"] is None
+    (warning,) = (item for item in data["warnings"] if item["code"] == "not-aligned")
+    assert warning["message"].endswith("Check that both are builds of one model.")
 
 
 def test_a_finding_that_names_no_layer_saves_what_the_latency_fell_by():

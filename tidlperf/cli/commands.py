@@ -52,9 +52,9 @@ def report(
     \b
     Examples:
       tidlperf report trace.txt
-      tidlperf report trace.txt --model artifacts --soc tda4vm -o report.html
-      tidlperf report trace.txt --model artifacts --section backbone=1-61 --section neck=62-112
-      tidlperf report trace.txt --model artifacts --layer 12
+      tidlperf report trace.txt artifacts --soc tda4vm -o report.html
+      tidlperf report trace.txt artifacts --section backbone=1-61 --section neck=62-112
+      tidlperf report trace.txt artifacts --layer 12
       tidlperf report trace.txt --fps 30 --fail-over-budget
       tidlperf report detector.txt depth.txt --rate detector=30 --rate depth=10
       tidlperf report artifacts    # no board yet: estimates
@@ -114,10 +114,10 @@ def graph(
 
     \b
     Examples:
-      tidlperf graph trace.txt --model artifacts -o graph.svg
-      tidlperf graph trace.txt --model artifacts --open decoder
-      tidlperf graph trace.txt --model artifacts --all -o graph.pdf
-      tidlperf graph trace.txt --model artifacts --onnx model.onnx --format netron -o timings.json
+      tidlperf graph trace.txt artifacts -o graph.svg
+      tidlperf graph trace.txt artifacts --open decoder
+      tidlperf graph trace.txt artifacts --all -o graph.pdf
+      tidlperf graph trace.txt artifacts --onnx model.onnx --format netron -o timings.json
     """
     outputs = []
     for chosen in formats.choose_outputs(output, format_name, formats.PICTURES):
@@ -148,8 +148,8 @@ def diff(
 
     \b
     Examples:
-      tidlperf report trace.txt --model artifacts -o before.json
-      tidlperf diff before.json new-trace.txt --model artifacts
+      tidlperf report trace.txt artifacts -o before.json
+      tidlperf diff before.json new-trace.txt artifacts
       tidlperf diff before.json new-trace.txt --fail-above 2 --format md
       tidlperf diff old.txt work/old new.txt work/new
       tidlperf diff work/old work/new    # no board yet
@@ -209,7 +209,7 @@ def compare(
 
     \b
     Examples:
-      tidlperf report trace.txt --model artifacts --soc am62a --label int8 -o reports/int8.json
+      tidlperf report trace.txt artifacts --soc am62a --label int8 -o reports/int8.json
       tidlperf compare reports/ --budget-ms 10 -o table.html
       tidlperf compare nightly/ --baseline baseline.json --fail-above 2% -o history.html -o junit.xml
     """
@@ -378,9 +378,9 @@ def ticket(
 
     \b
     Examples:
-      tidlperf ticket trace.txt --model artifacts --soc tda4vm --sdk 10.01
-      tidlperf ticket trace.txt --model artifacts --redact names
-      tidlperf ticket trace.txt --model artifacts --onnx model.onnx --with-model --layer 9
+      tidlperf ticket trace.txt artifacts --soc tda4vm --sdk 10.01
+      tidlperf ticket trace.txt artifacts --redact names
+      tidlperf ticket trace.txt artifacts --onnx model.onnx --with-model --layer 9
       tidlperf ticket old-sdk.txt new-sdk.txt --note "Slower since the upgrade"
     """
     from tidlperf.render import terminal

@@ -92,6 +92,12 @@ class SectionChange(Change, frozen=True, kw_only=True):
     parent: str | None
     before_macs: int | None
     after_macs: int | None
+    sets_a_time_beside_a_floor: bool = False
+
+    @property
+    def comparable_delta_ms(self) -> float | None:
+        """The change in ms. None between a time and a floor, whose difference means nothing."""
+        return None if self.sets_a_time_beside_a_floor else self.delta_ms
 
 
 class KindChange(Struct, frozen=True):
@@ -119,9 +125,7 @@ class WaterfallStep(Struct, frozen=True, kw_only=True):
 class GoneFinding(Struct, frozen=True):
     finding: Finding
     saved_ms: float | None  # None where the sides cannot be compared
-    is_saving_in_layers: (
-        bool  # `saved_ms` is of its own layers. If False it is of the latency, which other changes move
-    )
+    is_saving_in_layers: bool  # `saved_ms` is of its own layers, and not of the latency, which other changes move
 
 
 class NetworkDiff(Struct, frozen=True, kw_only=True):
@@ -260,7 +264,7 @@ def _network_diff(before: Result, after: Result, pair: NetworkPair) -> NetworkDi
             diff,
             overall=overall if old.macs and new.macs else replace(overall, change=None),
             subgraphs=tuple(replace(subgraph, change=None) for subgraph in subgraphs),
-            sections=tuple(replace(section, change=None) for section in diff.sections),
+            sections=tuple(replace(section, change=None, sets_a_time_beside_a_floor=True) for section in diff.sections),
         )
     if not diff.covers_same_subgraphs:  # the sides show different subgraphs, so none may be called added or removed
         return replace(diff, subgraphs=tuple(replace(subgraph, verdict="unknown") for subgraph in subgraphs))
@@ -452,11 +456,13 @@ def _gone_finding(finding: Finding, diff: NetworkDiff) -> GoneFinding:
     """A finding that the after side no longer has, with the time that was saved.
 
     The saving is measured in the finding's own layers, if all of them remain and no layer was added. Otherwise their
-    work may have moved to new layers, so the change in the latency is taken.
+    work may have moved to new layers, so the change in the latency is taken. If no layers could be paired at all, the
+    sides may be different models, and a finding about layers gets no saving.
     """
     kept = [layer for layer in diff.layers if layer.before and layer.after and layer.before.key in finding.keys]
     latency = diff.latency
-    if not latency or doubts_spoiling_comparison(latency.doubts):
+    pairing_failed = not (diff.layers or diff.compares_macs)  # a diff by work does not try to pair layers
+    if not latency or doubts_spoiling_comparison(latency.doubts) or (finding.keys and pairing_failed):
         return GoneFinding(finding, saved_ms=None, is_saving_in_layers=False)
     all_kept = kept and len(kept) == len(finding.keys)
     if all_kept and not any(layer.verdict == "added" for layer in diff.layers):
@@ -532,7 +538,8 @@ def _detail_warnings(diff: NetworkDiff) -> Iterator[Notice]:
     if len(before.subgraphs) != len(after.subgraphs):
         yield notice(Warn.NOT_ALIGNED_CUT, before=len(before.subgraphs), after=len(after.subgraphs))
     elif not all(subgraph.aligned for subgraph in diff.subgraphs):
-        yield notice(Warn.NOT_ALIGNED)
+        both_have_artifacts = all(any(layer.type for layer in side.layers) for side in (before, after))
+        yield notice(Warn.NOT_ALIGNED_WITH_ARTIFACTS if both_have_artifacts else Warn.NOT_ALIGNED)
     network = diff.judgement.totals.get("network")
     if network and before.complete and after.complete:  # a missing row would look like time outside the layers
         outside_ms = network.delta_ms - diff.overall.delta_ms

@@ -76,7 +76,7 @@ class StoredSectionChange(Struct, frozen=True, kw_only=True):
     parent: str | None
     before_ms: float | None
     after_ms: float | None
-    delta_ms: float
+    delta_ms: float | None  # null between a measured time and a floor
     verdict: Verdict
     change: float | None = None
     p_value: float | None = None
@@ -286,7 +286,9 @@ def _stored_network(diff: DiffResult, network: NetworkDiff) -> StoredNetworkDiff
         network_change=reference.change if reference and reference.measured_alike else None,
         call_change=call.change if call else None,
         totals=tuple(map(_stored_total, network.totals)),
-        sections=tuple(recast(section, StoredSectionChange, delta_ms=section.delta_ms) for section in network.sections),
+        sections=tuple(
+            recast(section, StoredSectionChange, delta_ms=section.comparable_delta_ms) for section in network.sections
+        ),
     )
 
 

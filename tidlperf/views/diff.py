@@ -149,7 +149,7 @@ SECTION_CHANGES = Columns[SectionChange](
     Column("name", "Section", NAME, "As in a report"),
     Column("parent", None, TEXT, "Its parent section"),
     *_TIMES,
-    _DELTA,
+    replace(_DELTA, value=lambda section: section.comparable_delta_ms),
     _CHANGE,
     _P_VALUE,
     _VERDICT,
@@ -544,10 +544,10 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
         if labels := [layer.sides[0].label for layer in layers if layer.verdict == word]:
             yield Line(comma_list(labels, 12), label=word.capitalize())
     yield from (Line(f"{finding.title}. {finding.message}", label="New") for finding in diff.findings_added)
-    yield from (Line(_fixed_finding(gone, diff), label="Fixed") for gone in diff.findings_removed)
+    yield from (Line(_gone_finding(gone, diff), label="Gone") for gone in diff.findings_removed)
 
 
-def _fixed_finding(gone: GoneFinding, diff: NetworkDiff) -> str:
+def _gone_finding(gone: GoneFinding, diff: NetworkDiff) -> str:
     """A finding that is gone, with the saving that was expected and the one that was seen."""
     saving = phrases.saving_in_ms(gone.finding)
     saved = gone.saved_ms

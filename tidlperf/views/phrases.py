@@ -481,7 +481,7 @@ def saving_in_ms(finding: Finding) -> str | None:
     if not finding.min_saving_ms:
         return f"about {most}" if finding.may_save_more else f"up to {most}"
     span = f"{short_millis(finding.min_saving_ms)}-{most}"
-    return f"{span} or more" if finding.may_save_more else span
+    return f"{span}, maybe more" if finding.may_save_more else span
 
 
 def effort_needed(finding: Finding) -> str | None:
