@@ -145,6 +145,12 @@ def test_a_warning_of_a_later_release_is_kept(tmp_path):
     assert report(write(tmp_path / "r.json", json.dumps(data))) == data
 
 
+@pytest.mark.parametrize("before", ["```json\n", "// night 3\r\n", "warning: The clock is assumed. [clock-assumed]\n"])
+def test_text_before_a_saved_report_is_named_as_the_cause(before, tmp_path):
+    path = write(tmp_path / "r.json", before + (STORED / "report.json").read_text())
+    assert str(error_of(path)).endswith("is a saved report with other text before it. Keep only the JSON.")
+
+
 def test_a_report_saved_by_powershell_opens(tmp_path):
     text = cli("report", DEMO_TRACE, "--model", DEMO, "--format", "json").stdout
     assert report(write(tmp_path / "r", text.replace("\n", "\r\n").encode("utf-16"))) == json.loads(text)

@@ -28,6 +28,7 @@ from tidlperf.trace.types import Log
 
 _LOG_SUFFIXES = (".txt", ".log", ".csv", ".tsv", ".gz", ".out", ".cap", "")
 _SAVED_REPORT = re.compile(r'\s*\{.*?"(?:schema|arm_nodes)"\s*:', re.DOTALL)
+_REPORT_AFTER_TEXT = re.compile(r'^\{\s*"schema": \d+,\s*"kind": "report"', re.MULTILINE)
 _ROTATED = re.compile(r"([^.].*)\.([0-9]{1,3})(?:\.gz)?")  # its groups are the log's name and the part's number
 _MOST_PATH_CHARACTERS = 200  # in an error message
 SNIFFED_BYTES = 4096
@@ -236,6 +237,8 @@ def _read_into(
         opened.saved_reports.append(
             (name, read_report(name, read_all(limits.JSON_BYTES), in_brief=request.skips_findings_and_counters))
         )
+    elif _REPORT_AFTER_TEXT.search(decode_text(start)):  # as when standard error was saved with it
+        raise unreadable(name, "is a saved report with other text before it", "Keep only the JSON.")
     else:
         stream = _with_table_count_checked(name, start, stream)
         opened.logs.append(read_log(name, stream, on_progress, calls_per_frame=request.calls_per_frame, hashed=hashed))
