@@ -570,7 +570,7 @@ MOVES = {
     "a third slow run is no outlier": ((100, 100, 100, 200, 200, 150, 100, 100, 100), [3, 6], [], [3, 4]),
     "four rising runs are too few for a creep": ((100, 103, 106, 109), [2], [], []),
     "five rising runs are a creep": ((100, 103, 106, 109, 112), [], [0], []),
-    "a slow run soon after a fall": ((130, 130, 100, 110, 100, 100, 100, 100), [2], [], [3]),
+    "a dip just after a rise": ((100, 104, 100, 104, 104, 104), [1], [], [2]),
 }
 
 

@@ -321,10 +321,11 @@ def frame_bounds(application: Application) -> Bounds:
         return Bounds(frame_ms, frame_ms)
     traced_doubt: tuple[Doubt, ...] = ("call-traced",)
     if not application.printing_ms:  # the frame still holds the printing
-        return Bounds(0.0, frame_ms, traced_doubt)
+        return Bounds(0.0, frame_ms, doubts_on_low=traced_doubt)
     if application.at_a_cameras_rate:  # the camera sets the frame, with or without printing
         return Bounds(frame_ms, frame_ms)
-    # `printing_ms` was subtracted, but it includes the real copy-out, which remains with tracing off.
+    # TIDL prints a table while it copies the outputs back, and one timer covers both. So `printing_ms`, which was
+    # subtracted from the frame, includes a copy that remains with tracing off.
     return Bounds(frame_ms, frame_ms + application.printing_ms, doubts_on_high=traced_doubt)
 
 

@@ -229,9 +229,8 @@ def _with_savings(result: Result, budget: Budget, starting_ms: Mapping[Round, fl
     elif _may_save_enough(result, budget):
         are_enough = None
     changes_to_be_sure = shortfall.fewest_needed(low_ends)
-    # A run that timed only part of the call, with no bound on the rest, may miss whatever is saved. A plan with no
-    # run at all has no bound either, but it speaks only of its own estimate.
-    if result.origin.measured and budget.at_most_ms is None:
+    has_untimed_rest = result.origin.measured and budget.at_most_ms is None
+    if has_untimed_rest:  # the rest of the call may take any time, so no saving is sure to be enough
         changes_to_be_sure = None
     return replace(
         budget,

@@ -247,12 +247,13 @@ def several_cores(model: Model, subgraphs: Sequence[TimedSubgraph]) -> SeveralCo
     # Mode 0 uses one core. In throughput mode each core runs a whole inference, so that is not divided either.
     if model.inference_mode in (0, THROUGHPUT_MODE):
         return None
-    cores = model.int_setting("NUMCORES") or 1
-    if cores > 1:
-        return SeveralCores("device-config", cores)
-    cores = model.stated_cores or 1
-    if cores > 1 and model.inference_mode:  # the option for the cores counts only together with a multi-core mode
-        return SeveralCores("compile-options", cores)
+    cores_in_device_config = model.int_setting("NUMCORES") or 1
+    if cores_in_device_config > 1:
+        return SeveralCores("device-config", cores_in_device_config)
+    # The compile option for the cores has no effect unless a multi-core mode is stated with it.
+    cores_in_options = model.stated_cores or 1
+    if cores_in_options > 1 and model.inference_mode is not None:
+        return SeveralCores("compile-options", cores_in_options)
     return None
 
 

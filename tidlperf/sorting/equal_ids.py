@@ -228,7 +228,8 @@ class EqualIds:
         """Scales the first point's timings down to the level of the others, in place, and returns the points.
 
         The first table is the warm-up, which is slower in every layer by about the same factor. Each timing in a point
-        is log(cycles) times a weight, and the weights add up to 1. So to divide by a factor is to subtract its log.
+        is log(cycles) times a weight, so a slowdown by f adds log(f) times its weight to each. The weights add up to 1,
+        so those additions add up to log(f).
         """
         if len(points) > 1:
             differences = points[0] - fast_median(points[1:])

@@ -110,10 +110,11 @@ def _is_path_in_name(text: str) -> bool:
 
     A model may have a module called `data` or `root`. Its names then end in a word such as `Conv` or `out`.
     """
-    last_word = _LAST_WORD.search(text)
     if text.rpartition(".")[2].lower() in FILE_ENDINGS:
         return True
-    return not (last_word and last_word[1].lower() in printed_words())
+    match = _LAST_WORD.search(text)
+    last_word = match[1].lower() if match else None
+    return last_word not in printed_words()  # the words that tidlperf prints itself, which include operators' names
 
 
 def cleaned_prose(text: str, is_name: Callable[[str], bool]) -> str:

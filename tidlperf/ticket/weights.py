@@ -305,7 +305,7 @@ class NewWeights:
         use = self._roles(name)[0].use
         dimensions = self.sizes[name]
         if use == "filter":
-            fan_in = math.prod(dimensions[1:])  # the first axis is the output channels
+            fan_in = math.prod(dimensions[1:])  # exact for a Conv, and near enough for a transposed one
         elif use == "matrix":
             # Either of the last two axes may be the summed one. The larger gives the smaller, safer weights.
             fan_in = max(dimensions[-2:], default=1)

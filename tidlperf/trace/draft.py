@@ -76,13 +76,16 @@ class TableDraft:
         )
 
     def _sound_pieces(self, printed_sum: int | None) -> list[_Piece]:
-        """The pieces whose rows have the table's usual form. Any other piece marks the table as broken."""
+        """The pieces whose rows have the table's usual form. Any other piece marks the table as broken.
+
+        TI pads its cells with spaces, which some terminals and editors strip. A row's width is that of its cells after
+        the id, and its id is full if that cell has all its padding. Its prefix is any text before it, such as a tag.
+        """
         rows_by_form: Counter[RowForm] = Counter()
         rows_by_width: Counter[int] = Counter()
         for piece in self._pieces:
             rows_by_form[piece.form] += piece.rows
-            # A row without TI's padding has the width 0. One whose number overflows the padding has None, and is
-            # counted with those, since it says nothing of the usual width.
+            # The width is 0 with no padding, and None where a number overflows it. Neither shows the usual width.
             rows_by_width[piece.form.padded_width or 0] += piece.rows
         if len(rows_by_form) == 1:
             return self._pieces

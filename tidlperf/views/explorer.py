@@ -290,7 +290,7 @@ class Explorer:
         self._overview = self.diagram_set.diagrams[0]
         self._section_ids = section_anchors(mode.result)
         listed: list[AnyLayer] = [*mode.layers, *mode.untimed]
-        # This has a key for every row of the table, so it also tells whether a layer is listed.
+        self._listed_keys = frozenset(layer.key for layer in listed)  # of the table's rows
         self._kinds = {layer.key: layer.kind if isinstance(layer, Layer) else kind_of(layer) for layer in listed}
         self.rows = list(map(self._row, listed))
         self.kinds = sorted(set(filter(None, self._kinds.values())))
@@ -329,7 +329,7 @@ class Explorer:
 
     def _anchors(self, keys: Iterable[LayerKey]) -> str:
         """The anchors of those of the layers that the table has, separated by spaces."""
-        return " ".join(key.anchor for key in keys if key in self._kinds)
+        return " ".join(key.anchor for key in keys if key in self._listed_keys)
 
     def _timed_layers(self, keys: Iterable[LayerKey]) -> list[Layer]:
         return [self._timed[key] for key in sorted(keys) if key in self._timed]
@@ -340,7 +340,7 @@ class Explorer:
 
     def _count_and_total(self, keys: Iterable[LayerKey]) -> str:
         """How many of the layers the table has, and their total, as in `12 layers, 1.2 ms, 8% of the time`."""
-        listed = [key for key in keys if key in self._kinds]
+        listed = [key for key in keys if key in self._listed_keys]
         if not listed:
             return "no timed layer"
         text = plural(len(listed), "layer")
@@ -358,8 +358,8 @@ class Explorer:
         """
         sections = {part.id: part.keys for part in self.diagram_set.parts if part.id.startswith("section")}
         totals: dict[str, dict[str, tuple[int, str]]] = {}
-        for section, keys in {"": frozenset(self._kinds), **sections}.items():
-            listed = [key for key in keys if key in self._kinds]
+        for section, keys in {"": self._listed_keys, **sections}.items():
+            listed = [key for key in keys if key in self._listed_keys]
             by_kind = {"": listed}
             for kind in self.kinds:
                 by_kind[kind] = [key for key in listed if self._kinds[key] == kind]

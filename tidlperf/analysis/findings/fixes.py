@@ -84,14 +84,14 @@ class WrittenFix(Struct, frozen=True):
     note: str  # says where the code goes. It is printed after the action
 
 
-def write_fix_for_tools(fix: Fix, model: Model, at_least: Release | None) -> WrittenFix:
+def write_fix_for_tools(fix: Fix, model: Model, min_release: Release | None) -> WrittenFix:
     """The fix's options as this model's tools take them, with the code to paste and a note on where it goes.
 
-    `at_least` is a release that the fix needs, beyond what its options do.
+    The fix needs `min_release` or later, even if its options exist in an earlier release.
     """
     if not fix.options:
         return WrittenFix({}, None, None, "")
-    since = first_release(fix, at_least)
+    since = first_release(fix, min_release)
     release = "{}.{}".format(*since)
     releases_text = _releases_text(since, model.release)
     if isinstance(fix, _OptimizerFix):
@@ -123,10 +123,10 @@ def _releases_text(since: Release, built_with: Release | None) -> str:
     return text + ", but this was built with {}.{}".format(*built_with)
 
 
-def first_release(fix: Fix, at_least: Release | None = None) -> Release:
-    """The first release that has all the fix's options, and is no older than `at_least`."""
+def first_release(fix: Fix, min_release: Release | None = None) -> Release:
+    """The first release that has all the fix's options, and is no older than `min_release`."""
     oldest = FIRST_OPTIMIZER if fix.goes_in == "optimizer" else _OLDEST
-    return max(at_least or oldest, *(_SINCE.get(name, oldest) for name in fix.options))
+    return max(min_release or oldest, *(_SINCE.get(name, oldest) for name in fix.options))
 
 
 def _for_optimizer(fix: _OptimizerFix, model: Model, since: Release, releases_text: str) -> WrittenFix:
