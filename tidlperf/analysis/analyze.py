@@ -185,7 +185,7 @@ def _measured_network(
 
 
 def _without_layers(model: Model) -> Model:
-    """What the later stages read of a model, which is small enough for a saved report to keep."""
+    """What the later stages read of a model, which a saved report keeps as `StoredModel`."""
     partition = model.partition
     # One QuantizeLinear node is enough to show that the model was quantized before it was compiled.
     quantizing = [node for node in (*partition.nodes, *partition.on_arm) if node.op == "QuantizeLinear"]

@@ -7,13 +7,12 @@ from array import array
 from typing import Any
 
 from msgspec import DecodeError, Struct, field
-from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.errors import input_error, unreadable
 from tidlperf.files import decode_text
 from tidlperf.model.options import options_in
-from tidlperf.model.types import MOST_BATCH, ModelLayer
+from tidlperf.model.types import MOST_BATCH, Model, ModelLayer
 from tidlperf.profile.network import MeasuredNetwork
 from tidlperf.profile.result import Goal, Measurements, Round
 from tidlperf.profile.types import (
@@ -140,7 +139,7 @@ def _network(stored: StoredReport, number: int) -> MeasuredNetwork:
         clock=stored.clock,
         soc=measured.soc or stored.soc,
         subgraphs=tuple(_subgraph(subgraph) for subgraph in stored.subgraphs if subgraph.network == number),
-        model=replace(measured.model, settings=settings),
+        model=recast(measured.model, Model, settings=settings),
         diagnosis=stored.diagnosis or None,
         cores_used=network.cores_used or 1,
         rate_hz=None if network.rate_inferred else network.rate_hz,  # the analysis will infer it again

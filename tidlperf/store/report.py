@@ -8,13 +8,12 @@ from typing import Annotated, Literal
 
 import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
-from msgspec.structs import replace
 
 from tidlperf import limits
 from tidlperf.files import Input
 from tidlperf.levels import LevelName
 from tidlperf.model.evaluation import Accuracy, Evaluation
-from tidlperf.model.types import CompileOptions, Model, ModelLayer, OnnxGraph, Setting
+from tidlperf.model.types import CompileOptions, LayerSource, ModelLayer, OnnxGraph, Partition, Setting, Suggestion
 from tidlperf.profile.network import Basis, Profile
 from tidlperf.profile.result import (
     MEDIAN,
@@ -139,10 +138,20 @@ class StoredNetwork(Struct, frozen=True, kw_only=True):
     options: CompileOptions | None = None
 
 
+class StoredModel(Struct, frozen=True, kw_only=True):
+    """What the analysis reads of a compiled model, beside its layers and settings, which other keys have."""
+
+    partition: Partition = Partition()
+    layer_source: LayerSource = "artifacts"
+    net_version: int | None = None
+    suggestions: tuple[Suggestion, ...] = ()
+    inputs: tuple[Input, ...] = ()  # only its ONNX file
+
+
 class StoredMeasurements(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What it takes to analyze a network again, beyond what the other keys show. These are for tidlperf itself."""
 
-    model: Model = field(default_factory=Model)  # without its layers and its settings
+    model: StoredModel = field(default_factory=StoredModel)
     evaluation: Evaluation | None = None
     runtime_ddr_mb: float | None = None
     soc: Hardware | None = None  # only where it is not the report's
@@ -304,7 +313,7 @@ def _stored_network(profile: Profile, *, is_alone: bool) -> StoredNetwork:
 def _stored_measurements(profile: Profile, result: Result) -> StoredMeasurements:
     """The extra facts that are needed to analyze a profile again. Those stored elsewhere in the report are left out."""
     return StoredMeasurements(
-        model=replace(profile.model, settings=()),
+        model=recast(profile.model, StoredModel),
         evaluation=profile.evaluation,
         runtime_ddr_mb=profile.runtime_ddr_mb,
         soc=None if profile.soc == result.soc else profile.soc,

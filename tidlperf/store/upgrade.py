@@ -25,7 +25,14 @@ from tidlperf.profile.result import MEDIAN, Budget
 from tidlperf.profile.types import MEASURED, Conditions, Diagnosis, TimedSubgraph, Timeline
 from tidlperf.records import recast
 from tidlperf.store.common import StoredNotice
-from tidlperf.store.report import StoredMeasurements, StoredNetwork, StoredReport, StoredSharing, StoredSubgraph
+from tidlperf.store.report import (
+    StoredMeasurements,
+    StoredModel,
+    StoredNetwork,
+    StoredReport,
+    StoredSharing,
+    StoredSubgraph,
+)
 from tidlperf.store.ticket import HeldFrames, StoredInputs, StoredLog, StoredTicketNetwork
 from tidlperf.trace.types import ArmProfile
 
@@ -129,7 +136,7 @@ def _with_measurements(report: StoredReport) -> StoredReport:
     return replace(report, networks=tuple(networks), measurements=tuple(measurements))
 
 
-def _model_of(report: StoredReport, number: int) -> Model:
+def _model_of(report: StoredReport, number: int) -> StoredModel:
     """A network's model, as far as it can be rebuilt from an earlier report's list of files and its findings."""
     network = report.networks[number]
     files = _files_of(report, network)
@@ -139,7 +146,7 @@ def _model_of(report: StoredReport, number: int) -> Model:
         # One empty list for each subgraph still tells the analysis how many subgraphs the model has.
         subgraph_count = sum(subgraph.network == number for subgraph in report.subgraphs)
         partition = Partition(offloaded=((),) * subgraph_count)
-    return Model(
+    return StoredModel(
         partition=partition,
         suggestions=tuple(_suggestions_in(report, number)),
         inputs=tuple(file for file in files if file.kind == "onnx"),
