@@ -168,7 +168,7 @@ def _c7x_parts(traced: _Traced, c7x_ms: float | None, note: str | None) -> list[
 def _copy_out(profiled_ms: float | None, traced: _Traced, source: WallSource | None) -> CallPart:
     """The copy-out part of the call. `profiled_ms` is the Arm profile's time for it, and `source` timed the whole call.
 
-    The trace's own copy-out includes printing the table, so it is only a yardstick for `profiled_ms`.
+    The trace's own copy-out includes printing the table, so it serves only to check `profiled_ms`.
     """
     with_printing = traced.copy_out_and_printing
     if with_printing is None:
