@@ -162,5 +162,10 @@ def test_a_saved_report_is_as_good_as_its_trace(tmp_path):
     assert (data["verdict"], [item["code"] for item in data["findings_removed"]]) == ("faster", ["deconvolution"])
 
 
+def test_added_layers_are_listed_in_the_order_of_their_ids():
+    before, after = tidlperf.load(DEMO_TRACE, model=DEMO), tidlperf.load(FIXED / DEMO_TRACE.name, model=FIXED)
+    assert "Added     25, 26" in repr(tidlperf.diff(before, after))
+
+
 def test_a_finding_is_not_gone_because_the_model_is():
     assert compared(tidlperf.load(DEMO_TRACE, model=DEMO), DEMO_TRACE)["findings_removed"] == []

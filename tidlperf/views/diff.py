@@ -541,8 +541,10 @@ def diff_facts(diff: NetworkDiff) -> Iterator[Line]:
             label="Matched",
         )
     for word in ("added", "removed"):
-        if labels := [layer.sides[0].label for layer in layers if layer.verdict == word]:
-            yield Line(comma_list(labels, 12), label=word.capitalize())
+        on_one_side = [layer.sides[0] for layer in layers if layer.verdict == word]
+        on_one_side.sort(key=lambda layer: layer.key)
+        if on_one_side:
+            yield Line(comma_list([layer.label for layer in on_one_side], 12), label=word.capitalize())
     yield from (Line(f"{finding.title}. {finding.message}", label="New") for finding in diff.findings_added)
     yield from (Line(_gone_finding(gone, diff), label="Gone") for gone in diff.findings_removed)
 
