@@ -107,9 +107,9 @@ def _types_confirm(printed: dict[int, str], compiled: ModelSubgraph) -> bool:
         return False
     indices = sorted(layer.id for layer in layers)
     in_execution_order = sorted(layers, key=lambda layer: (layer.position, layer.id))
-    if [layer.id for layer in in_execution_order] == indices:  # both readings pair the same rows and layers
+    if [layer.id for layer in in_execution_order] == indices:  # by id or by order, the pairs are the same
         return True
-    # The readings differ, so the alternative must be ruled out by a row that would then have the wrong type.
+    # The pairs differ, so the alternative must be ruled out by a row that would then have the wrong type.
     return any(
         _types_differ(printed[index], layer.type) for index, layer in zip(indices, in_execution_order, strict=True)
     )

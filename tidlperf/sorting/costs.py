@@ -7,7 +7,7 @@ comparisons that they were chosen for, and scripts/sorting_benchmark.py checks t
 # An interpretation that costs less than this much more than the best, and gives other totals, makes the best a guess.
 RIVAL_MARGIN = 3.0
 # The margin where the best has another network run inside each call of one. Only threads do that, and seldom so
-# regularly, so a reading in which the calls vary (VARYING_CALLS) is then a rival.
+# regularly, so an interpretation in which the calls vary (VARYING_CALLS) is then a rival.
 RIVAL_MARGIN_IF_INTERRUPTED = 5.5
 
 # What is stated.

@@ -251,7 +251,7 @@ def _small_msmc(context: Context) -> Hit | None:
 def _under_a_runtime(context: Context) -> bool:
     """Whether ONNX Runtime, TFLite or TVM ran the network. Those give the user no way to deactivate a network.
 
-    Each sign here is something that TIDL's own API does not leave: a count of nodes, a timer, a file or a profile.
+    They leave things that TIDL's own API does not: a count of nodes, a timer, a file or a profile.
     """
     profile = context.profile
     session = context.model.setting("session_name")

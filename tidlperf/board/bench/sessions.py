@@ -174,13 +174,13 @@ def _real_samples(model_input: Input, file: str) -> list[Any]:
         raise Failure("input", f"{model_input.name} takes {model_input.dtype}, but its file holds {array.dtype}")
     array = np.ascontiguousarray(array, model_input.dtype)
     # The ways to read the array, each with the samples along its first axis. The first that fits the input is taken.
-    readings = (
+    layouts = (
         array[None],  # one sample
         array[None, None],  # one sample that lacks its batch axis
         array,  # several samples
         array[:, None],  # several samples that lack their batch axis
     )
-    for samples in readings:
+    for samples in layouts:
         if len(samples) and _fits(samples.shape[1:], model_input.shape):
             return list(samples)
     raise Failure(
